@@ -1,0 +1,124 @@
+//! One workload on one system: a sweep for its best connection count, the measured run on a fresh
+//! store, and the check that it did exactly the work that it acknowledged.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use crate::load::{self, Generator, Tally};
+use crate::options::Options;
+use crate::systems::{Ledger, System};
+use crate::tools::Tools;
+use crate::workload::{Account, Record, Workload};
+use crate::{process, usage};
+
+const WARM_UP: Duration = Duration::from_millis(300);
+const SWEEP_STEP: Duration = Duration::from_millis(700);
+/// Time for start-up work to end before idle memory is read.
+const REST: Duration = Duration::from_millis(300);
+
+pub struct Row {
+    pub system: System,
+    pub workload: Workload,
+    pub connections: usize,
+    /// Postings a second.
+    pub rate: f64,
+    /// Latencies of a request.
+    pub p50: Duration,
+    pub p99: Duration,
+    pub memory: usage::Memory,
+    /// How many checkpoints each Tidegate system finished in the measured time.
+    pub checkpoints: Vec<u64>,
+}
+
+pub fn run(system: System, workload: Workload, tools: &Tools, options: &Options) -> Result<Row> {
+    let connections = match options.connections {
+        _ if workload.has_one_client() => 1,
+        Some(connections) => connections.get(),
+        None => sweep(system, workload, tools)?,
+    };
+
+    // Earlier runs and builds leave dirty pages, which this run's fsyncs would have to wait for.
+    process::sync_disks();
+    let ledger = &*system.start(workload, tools)?;
+    let pids = ledger.pids();
+    thread::sleep(REST);
+    let idle = usage::memory(&pids);
+
+    let mut generator = warm_up(ledger, workload, connections)?;
+    let before = ledger.checkpoints()?;
+    eprintln!("  measuring for {} s, connections: {connections}, process ids: {pids:?}", options.seconds);
+    let duration = Duration::from_secs(options.seconds);
+    let (outcome, peak) = usage::peak_memory(&pids, || timed(&mut generator, ledger, workload, duration));
+    let (rate, mut latencies) = outcome?;
+    let checkpoints = ledger.checkpoints()?.iter().zip(before).map(|(after, before)| after - before).collect();
+
+    verify(ledger, &generator.tally)?;
+    latencies.sort_unstable();
+    let (p50, p99) = (percentile(&latencies, 50), percentile(&latencies, 99));
+    eprintln!("  {rate:.0}/s, p50 {p50:.2?}, p99 {p99:.2?}; the balances are right");
+    Ok(Row { system, workload, connections, rate, p50, p99, memory: usage::Memory { idle, peak }, checkpoints })
+}
+
+/// The connection count with the highest rate.
+fn sweep(system: System, workload: Workload, tools: &Tools) -> Result<usize> {
+    let ledger = &*system.start(workload, tools)?;
+    let counts = system.connection_counts(workload);
+    warm_up(ledger, workload, counts[0])?;
+    let mut best = (0.0, counts[0]);
+    for &connections in counts {
+        let mut generator = Generator::connect(ledger, workload, connections)?;
+        let (rate, _) = timed(&mut generator, ledger, workload, SWEEP_STEP)?;
+        eprintln!("  sweep: {rate:.0}/s with {connections}");
+        if rate > best.0 {
+            best = (rate, connections);
+        }
+    }
+    Ok(best.1)
+}
+
+fn warm_up(ledger: &dyn Ledger, workload: Workload, connections: usize) -> Result<Generator<'_>> {
+    let mut generator = Generator::connect(ledger, workload, connections)?;
+    timed(&mut generator, ledger, workload, WARM_UP)?;
+    Ok(generator)
+}
+
+/// The rate and the latencies. The clock runs until the system has settled what it put off.
+fn timed(
+    generator: &mut Generator,
+    ledger: &dyn Ledger,
+    workload: Workload,
+    duration: Duration,
+) -> Result<(f64, Vec<Duration>)> {
+    let start = Instant::now();
+    let latencies = generator.run(duration)?;
+    ledger.settle()?;
+    let postings = latencies.len() * workload.postings_per_request();
+    Ok((postings as f64 / start.elapsed().as_secs_f64(), latencies))
+}
+
+/// Sends two requests again and then reads every account, so a repeat that ran shows as a surplus.
+fn verify(ledger: &dyn Ledger, tally: &Tally) -> Result<()> {
+    for postings in [&tally.first, &tally.last] {
+        let mut request = Vec::new();
+        ledger.encode(postings, &mut request);
+        load::exchange(&mut ledger.connect()?, &request, |input| ledger.is_acknowledged(input))?;
+    }
+    ledger.settle()?;
+
+    let accounts: Vec<_> = (0..tally.postings_by_account.len()).map(Account).collect();
+    for (account, record) in accounts.iter().zip(ledger.records(&accounts)?) {
+        let acknowledged = tally.postings_by_account[account.0];
+        ensure!(
+            record == Record { balance: acknowledged, postings: acknowledged },
+            "account {account} holds {record:?} after {acknowledged} acknowledged postings of 1"
+        );
+    }
+    Ok(())
+}
+
+/// By nearest rank, so the result is a latency that was observed.
+fn percentile(sorted: &[Duration], percent: usize) -> Duration {
+    sorted[(sorted.len() * percent).div_ceil(100) - 1]
+}

@@ -1,0 +1,227 @@
+//! Tidegate at its default settings: the `ledger` module, with a queue for each account.
+//! A workload adds what it needs: a second system to deliver to, or a tenant that hogs the workers.
+
+use std::net::TcpStream;
+use std::process::Command;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::Ledger;
+use crate::http::{self, Client};
+use crate::load::{self, append};
+use crate::process::{self, Process};
+use crate::tools::{self, Scratch, Tools};
+use crate::usage;
+use crate::workload::{Account, Posting, Record, Workload};
+
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(300);
+
+pub fn check_built(tools: &Tools) -> Result<()> {
+    ensure!(tools.tidegate.is_file(), "{} is missing; `cargo xtask bench` builds it", tools.tidegate.display());
+    tools.guest("ledger").map(drop)
+}
+
+/// One `tidegate serve` on an empty store.
+pub struct Server {
+    pub process: Process,
+    admin: Client,
+    _scratch: Scratch,
+}
+
+impl Server {
+    pub fn start(name: &str, tools: &Tools) -> Result<Self> {
+        let scratch = tools.scratch()?;
+        let [port] = process::free_ports()?;
+        let token = tools::secret();
+        let mut command = Command::new(&tools.tidegate);
+        command.args(["serve", "--name", name, "--listen", &format!("127.0.0.1:{port}"), "--data"]);
+        command.arg(scratch.path.join("data")).env("TIDEGATE_ADMIN_TOKEN", &token);
+        let mut process = Process::spawn(&mut command, &scratch.path.join("log"), libc::SIGKILL)?;
+        let admin = Client { port, token: Some(token) };
+        process.wait_until(|| admin.get("/healthz"))?;
+        Ok(Self { process, admin, _scratch: scratch })
+    }
+
+    /// Returns a client that acts as the new tenant's owner.
+    pub fn create_tenant(&self, name: &str) -> Result<Client> {
+        let tenant = self.admin.send_json("POST", "/v1/tenants", &json!({ "name": name }))?;
+        let token = tenant["token"].as_str().context("a new tenant has no `token`")?;
+        Ok(Client { port: self.admin.port, token: Some(token.to_owned()) })
+    }
+
+    fn checkpoint(&self) -> Result<()> {
+        self.admin.send("POST", "/v1/system/checkpoint", None, &[]).map(drop)
+    }
+
+    fn wait_for_empty_queues(&self) -> Result<()> {
+        let deadline = Instant::now() + DRAIN_TIMEOUT;
+        loop {
+            let listing = self.admin.get("/v1/queues/inbound")?;
+            let queues = listing["items"].as_array().context("a listing has no `items`")?;
+            let Some(queue) = queues.first() else { return Ok(()) };
+            ensure!(queue["status"] != "failed" && Instant::now() < deadline, "a queue does not drain: {queue}");
+            thread::sleep(Duration::from_millis(25));
+        }
+    }
+}
+
+pub fn upload(client: &Client, name: &str, wasm: &[u8]) -> Result<()> {
+    client.send("PUT", &format!("/v1/modules/{name}"), Some("application/wasm"), wasm).map(drop)
+}
+
+pub fn record(client: &Client, account: Account) -> Result<Record> {
+    let record = client.find(&format!("/v1/tables/accounts/{account}"))?;
+    Ok(record.map(serde_json::from_value).transpose()?.unwrap_or_default())
+}
+
+/// Where a posting runs.
+#[derive(Clone, Copy, PartialEq)]
+enum Route {
+    Local,
+    /// At the target, as soon as it arrives.
+    Remote,
+    /// At the target, from an inbound queue there.
+    Forward,
+}
+
+pub struct Tidegate {
+    /// The source, and then the target if there is one.
+    servers: Vec<Server>,
+    caller: Client,
+    /// The tenant whose ledger is posted to.
+    owner: Client,
+    route: Route,
+    /// A request's text from its last query parameter to its TID, or for a batch all that precedes the body.
+    head: String,
+}
+
+impl Tidegate {
+    pub fn start(workload: Workload, tools: &Tools) -> Result<Self> {
+        let route = match workload {
+            Workload::RemoteManyQueues | Workload::RemoteOneQueue => Route::Remote,
+            Workload::ForwardManyQueues | Workload::ForwardOneQueue => Route::Forward,
+            _ => Route::Local,
+        };
+        let mut servers = vec![Server::start("source", tools)?];
+        let caller = match workload {
+            Workload::NoisyNeighbour => servers[0].create_tenant("quiet")?,
+            _ => servers[0].admin.clone(),
+        };
+        let mut owner = caller.clone();
+        if route != Route::Local {
+            servers.push(Server::start("target", tools)?);
+            owner = servers[1].admin.clone();
+            let url = format!("http://127.0.0.1:{}", owner.port);
+            let destination = json!({ "kind": "tidegate", "url": url, "token": owner.token });
+            caller.send_json("PUT", "/v1/destinations/T", &destination)?;
+        }
+        upload(&owner, "ledger", &tools.guest("ledger")?)?;
+        match workload {
+            Workload::BatchedReuse => {
+                owner.send_json("PATCH", "/v1/modules/ledger", &json!({ "reuse_instances": true }))?;
+            }
+            Workload::NoisyNeighbour => start_spinning(&servers[0], tools)?,
+            _ => {}
+        }
+
+        // Postings have a fixed width, so any one gives the length of every body.
+        let sample = vec![Posting::random(&mut fastrand::Rng::new(), 1); workload.postings_per_request()];
+        let mut body = Vec::new();
+        encode_body(&sample, &mut body);
+        let common = format!(
+            "wait=30s HTTP/1.1\r\n{}Content-Type: application/json\r\nContent-Length: {}\r\n",
+            caller.headers(),
+            body.len()
+        );
+        let head = match route {
+            _ if workload.is_batched() => format!("POST /v1/units?{common}\r\n"),
+            Route::Local => format!("&{common}Idempotency-Key: "),
+            Route::Remote | Route::Forward => format!("&destination=T&{common}Idempotency-Key: "),
+        };
+        Ok(Self { servers, caller, owner, route, head })
+    }
+}
+
+impl Ledger for Tidegate {
+    fn pids(&self) -> Vec<u32> {
+        self.servers.iter().map(|server| server.process.id()).collect()
+    }
+
+    fn connect(&self) -> Result<TcpStream> {
+        load::connect(self.caller.port)
+    }
+
+    fn encode(&self, postings: &[Posting], out: &mut Vec<u8>) {
+        if let [Posting { tid, account }] = postings {
+            append(out, &[b"POST /v1/call/ledger.post?queue=", &account.name()]);
+            if self.route == Route::Forward {
+                append(out, &[b"&inbound_queue=", &account.name()]);
+            }
+            append(out, &[self.head.as_bytes(), tid, b"\r\n\r\n"]);
+        } else {
+            append(out, &[self.head.as_bytes()]);
+        }
+        encode_body(postings, out);
+    }
+
+    fn is_acknowledged(&self, input: &[u8]) -> Result<bool> {
+        http::is_acknowledged(input)
+    }
+
+    fn records(&self, accounts: &[Account]) -> Result<Vec<Record>> {
+        accounts.iter().map(|&account| record(&self.owner, account)).collect()
+    }
+
+    fn settle(&self) -> Result<()> {
+        if self.route == Route::Forward {
+            self.servers[1].wait_for_empty_queues()?;
+        }
+        // Side by side, as the two systems' own checkpoints would run.
+        thread::scope(|scope| {
+            let checkpoints: Vec<_> = self.servers.iter().map(|server| scope.spawn(|| server.checkpoint())).collect();
+            checkpoints.into_iter().try_for_each(|thread| thread.join().expect("a request does not panic"))
+        })
+    }
+
+    fn checkpoints(&self) -> Result<Vec<u64>> {
+        let count =
+            |server: &Server| server.admin.get("/v1/system")?["checkpoints"].as_u64().context("no `checkpoints`");
+        self.servers.iter().map(count).collect()
+    }
+}
+
+/// One posting's arguments, or a commit with a unit for each posting.
+fn encode_body(postings: &[Posting], out: &mut Vec<u8>) {
+    let args =
+        |account: Account, out: &mut Vec<u8>| append(out, &[br#"{"account":""#, &account.name(), br#"","amount":1}"#]);
+    if let [posting] = postings {
+        return args(posting.account, out);
+    }
+    let mut separator: &[u8] = br#"{"units":["#;
+    for Posting { tid, account } in postings {
+        append(out, &[separator, br#"{"tid":""#, tid, br#"","calls":[{"function":"ledger.post","args":"#]);
+        args(*account, out);
+        append(out, &[br#"}],"queues":[""#, &account.name(), br#""]}"#]);
+        separator = b",";
+    }
+    append(out, &[b"]}"]);
+}
+
+/// Gives a tenant of its own 100,000 endless loops in 1,000 queues.
+fn start_spinning(server: &Server, tools: &Tools) -> Result<()> {
+    let tenant = server.create_tenant("noisy")?;
+    upload(&tenant, "rogue", &tools.guest("rogue")?)?;
+    let unit = |n: usize| json!({ "calls": [{ "function": "rogue.spin", "args": {} }], "queues": [format!("Q{}", n % 1_000)] });
+    let commit = json!({ "units": (0..10_000).map(unit).collect::<Value>() });
+    for _ in 0..10 {
+        tenant.send_json("POST", "/v1/units", &commit)?;
+    }
+    // Loops that failed or never started would make the neighbour's latency look good.
+    let cores = usage::busy_cores(server.process.id(), Duration::from_secs(1));
+    eprintln!("  the noisy tenant keeps {cores:.1} cores busy");
+    ensure!(cores >= 0.5, "the noisy tenant is not spinning");
+    Ok(())
+}
