@@ -13,17 +13,27 @@ mod tools;
 mod usage;
 mod workload;
 
+use std::process::ExitCode;
+
 use anyhow::{Result, ensure};
 use clap::Parser;
 
 use crate::options::Options;
 use crate::report::Report;
-use crate::systems::System;
 use crate::tools::Tools;
 use crate::workload::Workload;
 
-fn main() -> Result<()> {
-    let options = Options::parse();
+fn main() -> ExitCode {
+    match run(Options::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(options: Options) -> Result<()> {
     if let Some(port) = options.restate_service {
         return systems::restate_service::serve(port);
     }
@@ -33,7 +43,7 @@ fn main() -> Result<()> {
     process::prepare()?;
     let tools = Tools::locate(&options.tidegate)?;
     // Before anything is measured, so that a missing tool does not end a run halfway.
-    for system in System::ALL.into_iter().filter(|system| plan.iter().any(|(_, planned)| planned == system)) {
+    for (_, system) in &plan {
         system.install(&tools)?;
     }
 

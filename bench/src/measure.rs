@@ -15,6 +15,7 @@ use crate::{process, usage};
 
 const WARM_UP: Duration = Duration::from_millis(300);
 const SWEEP_STEP: Duration = Duration::from_millis(700);
+const EXTRA_STEPS: usize = 2;
 /// Time for start-up work to end before idle memory is read.
 const REST: Duration = Duration::from_millis(300);
 
@@ -66,16 +67,21 @@ fn sweep(system: System, workload: Workload, tools: &Tools) -> Result<usize> {
     let ledger = &*system.start(workload, tools)?;
     let counts = system.connection_counts(workload);
     warm_up(ledger, workload, counts[0])?;
-    let mut best = (0.0, counts[0]);
-    for &connections in counts {
+    let rate_with = |connections| -> Result<(f64, usize)> {
         let mut generator = Generator::connect(ledger, workload, connections)?;
         let (rate, _) = timed(&mut generator, ledger, workload, SWEEP_STEP)?;
         eprintln!("  sweep: {rate:.0}/s with {connections}");
-        if rate > best.0 {
-            best = (rate, connections);
+        Ok((rate, connections))
+    };
+    let mut steps = counts.iter().copied().map(rate_with).collect::<Result<Vec<_>>>()?;
+    // A slower disk wants more connections than the list has, so go on while the rate clearly climbs.
+    for _ in 0..EXTRA_STEPS {
+        let (&(rate, connections), earlier) = steps.split_last().expect("the list is not empty");
+        if earlier.iter().all(|&(earlier, _)| rate > 1.1 * earlier) {
+            steps.push(rate_with(2 * connections)?);
         }
     }
-    Ok(best.1)
+    Ok(steps.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)).expect("the list is not empty").1)
 }
 
 fn warm_up(ledger: &dyn Ledger, workload: Workload, connections: usize) -> Result<Generator<'_>> {

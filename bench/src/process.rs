@@ -4,7 +4,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -123,37 +123,41 @@ impl Process {
 
     fn log_tail(&self) -> String {
         let log = fs::read(&self.log).unwrap_or_default();
-        String::from_utf8_lossy(&log[log.len().saturating_sub(2_000)..]).trim_end().to_owned()
+        String::from_utf8_lossy(&log[log.len().saturating_sub(4_000)..]).trim_end().to_owned()
     }
 
     fn is_running(&mut self) -> bool {
         matches!(self.child.try_wait(), Ok(None))
     }
+
+    /// Signals only a child that has not been reaped, since after that its id may be a stranger's.
+    fn stop(&mut self) {
+        if self.stop_signal != libc::SIGKILL && self.is_running() {
+            kill(self.id(), self.stop_signal);
+            let deadline = Instant::now() + STOP_TIMEOUT;
+            while self.is_running() && Instant::now() < deadline {
+                thread::sleep(POLL);
+            }
+        }
+        if self.is_running() {
+            for pid in usage::with_descendants(&[self.id()]) {
+                kill(pid, libc::SIGKILL);
+            }
+        }
+    }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // Once the child has been reaped, its id may belong to a stranger.
-        if let Ok(Some(status)) = self.child.try_wait() {
-            if !status.success() {
-                eprintln!("  {} ended with {status}:\n{}", self.name, self.log_tail());
-            }
-            return;
+        let was_running = self.is_running();
+        self.stop();
+        let Ok(status) = self.child.wait() else { return };
+        let ended_well = status.success() || (was_running && status.signal() == Some(self.stop_signal));
+        // The log is about to go with its scratch folder, so show it if it explains anything.
+        let log = self.log_tail();
+        if !ended_well || log.contains("panicked") {
+            eprintln!("  {} ended with {status}:\n{log}", self.name);
         }
-        if self.stop_signal != libc::SIGKILL {
-            kill(self.id(), self.stop_signal);
-            let deadline = Instant::now() + STOP_TIMEOUT;
-            while Instant::now() < deadline {
-                if !self.is_running() {
-                    return;
-                }
-                thread::sleep(POLL);
-            }
-        }
-        for pid in usage::with_descendants(&[self.id()]) {
-            kill(pid, libc::SIGKILL);
-        }
-        let _ = self.child.wait();
     }
 }
 

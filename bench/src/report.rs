@@ -102,14 +102,11 @@ impl Report {
         print_table(&header, &self.figures());
         print_table(&["Workload", "Tidegate's", "Measured", "Target", "Verdict"], &self.targets());
         println!();
-        for row in &self.rows {
-            if let Some(fewest) = row.checkpoints.iter().min().filter(|&&count| count < ENOUGH_CHECKPOINTS) {
-                println!(
-                    "{} spanned fewer than {ENOUGH_CHECKPOINTS} checkpoints ({fewest}), so its rate may not last: \
-                     raise --seconds.",
-                    row.workload
-                );
-            }
+        let is_short = |row: &&Row| row.checkpoints.iter().any(|&count| count < ENOUGH_CHECKPOINTS);
+        let short: Vec<_> = self.rows.iter().filter(is_short).map(|row| row.workload.to_string()).collect();
+        if !short.is_empty() {
+            println!("Tidegate spanned fewer than {ENOUGH_CHECKPOINTS} checkpoints in: {}.", short.join(", "));
+            println!("Those runs do not show a rate that lasts. A higher --seconds spans more.");
         }
         for failure in &self.failures {
             println!("FAILED: {failure}");

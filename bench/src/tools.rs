@@ -74,7 +74,7 @@ impl Tools {
             fs::remove_dir_all(&prefix)?;
         }
         Process::run(command, &self.scratch()?.path.join("install.log")).with_context(|| {
-            format!("installing {} needs {installer} on the PATH; `--systems` can leave it out", package.name)
+            format!("could not install {} with {installer} (`--systems` can leave it out)", package.name)
         })?;
         Ok(fs::write(marker, "")?)
     }

@@ -54,8 +54,6 @@ pub enum System {
 }
 
 impl System {
-    pub const ALL: [Self; 4] = [Self::Tidegate, Self::Restate, Self::Postgres, Self::Redis];
-
     pub fn runs(self, workload: Workload) -> bool {
         match workload {
             Workload::ManyQueues | Workload::OneQueue | Workload::OneClient => true,
@@ -64,13 +62,14 @@ impl System {
         }
     }
 
-    /// What the sweep tries.
+    /// What the sweep starts with.
     pub fn connection_counts(self, workload: Workload) -> &'static [usize] {
         match self {
             _ if workload.is_batched() => &[1, 4, 16, 64],
             Self::Postgres if workload.accounts() == 1 => &[1, 2, 4, 8],
             Self::Postgres => &[4, 8, 16, 32, 64],
             Self::Restate if workload.accounts() == 1 => &[1, 2, 8, 32],
+            Self::Restate => &[64, 128, 256, 512],
             _ => &[16, 64, 256, 1024],
         }
     }

@@ -28,8 +28,16 @@ log-filter = "warn"
 # Keeping a finished call's journal serves only its console. Idempotency keys are kept regardless.
 default-journal-retention = "0s"
 
-log-server.rocksdb-disable-wal-fsync = false
-bifrost.local.rocksdb-disable-wal-fsync = false
+rocksdb-perf-level = "disable"
+worker.storage.rocksdb-disable-statistics = true
+
+# On one node the local log is faster than the replicated one, and is synced for each batch all the same.
+[bifrost]
+default-provider = "local"
+local.rocksdb-disable-wal = false
+local.rocksdb-disable-wal-fsync = false
+local.rocksdb-disable-wal-compression = true
+local.rocksdb-disable-statistics = true
 "#;
 
 pub struct Restate {
@@ -60,6 +68,8 @@ impl Restate {
         let arch = if consts::ARCH == "aarch64" { "arm64" } else { "x64" };
         let binary = format!("node_modules/{}-linux-{arch}/bin/restate-server", PACKAGE.name);
         let mut command = Command::new(tools.prefix(&PACKAGE).join(binary));
+        // A stray `RESTATE_` variable would override the settings, durability included.
+        command.env_clear().env("RESTATE_DISABLE_TELEMETRY", "true");
         command.current_dir(&scratch.path).arg("--no-logo").arg("--config-file").arg(&config);
         let mut server = Process::spawn(&mut command, &scratch.path.join("server.log"), libc::SIGKILL)?;
 

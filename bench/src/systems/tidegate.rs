@@ -214,7 +214,8 @@ fn encode_body(postings: &[Posting], out: &mut Vec<u8>) {
 fn start_spinning(server: &Server, tools: &Tools) -> Result<()> {
     let tenant = server.create_tenant("noisy")?;
     upload(&tenant, "rogue", &tools.guest("rogue")?)?;
-    let unit = |n: usize| json!({ "calls": [{ "function": "rogue.spin", "args": {} }], "queues": [format!("Q{}", n % 1_000)] });
+    let spin = json!({ "function": "rogue.spin", "args": {} });
+    let unit = |n: usize| json!({ "calls": [spin], "queues": [format!("Q{}", n % 1_000)] });
     let commit = json!({ "units": (0..10_000).map(unit).collect::<Value>() });
     for _ in 0..10 {
         tenant.send_json("POST", "/v1/units", &commit)?;
