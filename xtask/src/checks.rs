@@ -1,0 +1,68 @@
+//! `cargo xtask test` and `cargo xtask lint`: every workspace and language in the repository.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::files::{self, root};
+use crate::process::{Run, cargo};
+use crate::{bundled, guests, scripts::Project, templates, wasm};
+
+pub fn test(args: &[&str]) -> Result<()> {
+    bundled::check()?;
+    let tools = guests::build()?;
+    cargo().args(["test", "--workspace"]).args(args).env("TIDEGATE_TEST_TOOLS_PATH", tools).run()?;
+    test_guests()
+}
+
+pub fn test_guests() -> Result<()> {
+    for folder in rust_guests()? {
+        guest_cargo(&folder).args(["test", "--quiet"]).run()?;
+    }
+    Project::all()?.iter().try_for_each(Project::test)
+}
+
+pub fn lint() -> Result<()> {
+    lint_cargo(cargo, &["--package", "tidegate", "--package", "tidegate-guest", "--package", "xtask"])?;
+    lint_cargo(|| cargo_in(&root().join("bench")), &[])?;
+    lint_guests()
+}
+
+pub fn lint_guests() -> Result<()> {
+    for folder in rust_guests()? {
+        lint_cargo(|| guest_cargo(&folder), &[])?;
+    }
+    // The SDK's allocator and bindings exist only for this target.
+    let sdk = ["clippy", "--package", "tidegate-guest", "--target", wasm::TARGET, "--", "-D", "warnings"];
+    wasm::Toolchain::get()?.cargo().args(sdk).run()?;
+    Project::all()?.iter().try_for_each(Project::lint)
+}
+
+pub fn lint_cargo(cargo: impl Fn() -> Command, packages: &[&str]) -> Result<()> {
+    cargo().args(["fmt", "--check"]).args(packages).run()?;
+    cargo().args(["clippy", "--all-targets"]).args(packages).args(["--", "-D", "warnings"]).run()
+}
+
+/// The workspaces of Rust modules, with the template written out as one more.
+fn rust_guests() -> Result<Vec<PathBuf>> {
+    let template = root().join("target/template");
+    files::remove_folder(&template)?;
+    files::write_tree(&template, &templates::example("rust")?)?;
+    // Seeded with the samples' versions, so that it shares their builds and a new release cannot fail it.
+    files::write(&template.join("Cargo.lock"), files::read(&root().join("sample-modules/Cargo.lock"))?)?;
+    Ok(guests::WORKSPACES.iter().map(|workspace| root().join(workspace)).chain([template]).collect())
+}
+
+/// These workspaces have the same dependencies, so they share a target folder.
+fn guest_cargo(folder: &Path) -> Command {
+    let mut cargo = cargo_in(folder);
+    cargo.env("CARGO_TARGET_DIR", root().join("target/native-guests"));
+    cargo
+}
+
+fn cargo_in(folder: &Path) -> Command {
+    let mut cargo = cargo();
+    cargo.current_dir(folder);
+    cargo
+}

@@ -1,0 +1,74 @@
+//! The repository's chores, run as `cargo xtask COMMAND`. Each command gets the tools
+//! that it needs, so that a fresh machine and CI take the same steps.
+
+mod bundled;
+mod checks;
+mod files;
+mod guests;
+mod install;
+mod process;
+mod scripts;
+mod templates;
+mod tools;
+mod wasm;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+use crate::process::{Run, cargo};
+
+const USAGE: &str = "\
+Usage: cargo xtask COMMAND
+
+  test [-- ARGS]     Get what the tests need and run them all; ARGS go to `cargo test --workspace`
+  test --guests      Run only the unit tests of the SDK, sample modules and templates
+  lint [--guests]    Check format, lints and types of everything, or of all but the server and benchmark
+  guests             Build the sample modules and test guests into target/guests
+  modules [--check]  Rebuild runtime/bundled, or fail if it is older than its sources
+  bench [ARGS]       Build a release server and run the benchmark with ARGS
+  install-check      Install the server outside the checkout in both ways, and run `tidegate demo`
+
+Tools that are missing are installed in .tools.";
+
+fn main() -> ExitCode {
+    let args: Vec<_> = std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned()).collect();
+    match dispatch(&args.iter().map(String::as_str).collect::<Vec<_>>()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(args: &[&str]) -> Result<()> {
+    match args {
+        ["test", "--guests"] => {
+            cargo().args(["test", "--locked", "--package", "tidegate-guest"]).run()?;
+            checks::test_guests()
+        }
+        ["test", "--", args @ ..] | ["test", args @ ..] => checks::test(args),
+        ["lint"] => checks::lint(),
+        ["lint", "--guests"] => {
+            checks::lint_cargo(cargo, &["--package", "tidegate-guest", "--package", "xtask"])?;
+            checks::lint_guests()
+        }
+        ["guests"] => guests::build().map(drop),
+        ["modules"] => bundled::rebuild(),
+        ["modules", "--check"] => bundled::check(),
+        ["bench", "--", args @ ..] | ["bench", args @ ..] => bench(args),
+        ["install-check"] => install::check(),
+        [] | ["help" | "--help" | "-h"] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => bail!("unknown command `{}`\n\n{USAGE}", args.join(" ")),
+    }
+}
+
+fn bench(args: &[&str]) -> Result<()> {
+    guests::build()?;
+    cargo().args(["build", "--release", "--package", "tidegate"]).run()?;
+    cargo().args(["run", "--release", "--manifest-path", "bench/Cargo.toml", "--"]).args(args).run()
+}
