@@ -9,14 +9,20 @@ use crate::files::{self, root};
 use crate::process::{Run, cargo};
 use crate::{bundled, guests, scripts::Project, templates, wasm};
 
+/// The SDK is built apart from the rest of its workspace. Together, its macros would change the features
+/// of crates below wasmtime's, and wasmtime would be compiled once for the tests and again for `cargo run`.
+const SDK: &[&str] = &["--package", "tidegate-guest"];
+const ALL_BUT_SDK: &[&str] = &["--package", "tidegate", "--package", "xtask"];
+
 pub fn test(args: &[&str]) -> Result<()> {
     bundled::check()?;
     let tools = guests::build()?;
-    cargo().args(["test", "--workspace"]).args(args).env("TIDEGATE_TEST_TOOLS_PATH", tools).run()?;
+    cargo().arg("test").args(ALL_BUT_SDK).args(args).env("TIDEGATE_TEST_TOOLS_PATH", tools).run()?;
     test_guests()
 }
 
 pub fn test_guests() -> Result<()> {
+    cargo().args(["test", "--quiet"]).args(SDK).run()?;
     for folder in rust_guests()? {
         guest_cargo(&folder).args(["test", "--quiet"]).run()?;
     }
@@ -24,22 +30,23 @@ pub fn test_guests() -> Result<()> {
 }
 
 pub fn lint() -> Result<()> {
-    lint_cargo(cargo, &["--package", "tidegate", "--package", "tidegate-guest", "--package", "xtask"])?;
+    lint_cargo(cargo, ALL_BUT_SDK)?;
     lint_cargo(|| cargo_in(&root().join("bench")), &[])?;
     lint_guests()
 }
 
 pub fn lint_guests() -> Result<()> {
+    lint_cargo(cargo, SDK)?;
     for folder in rust_guests()? {
         lint_cargo(|| guest_cargo(&folder), &[])?;
     }
     // The SDK's allocator and bindings exist only for this target.
-    let sdk = ["clippy", "--package", "tidegate-guest", "--target", wasm::TARGET, "--", "-D", "warnings"];
-    wasm::Toolchain::get()?.cargo().args(sdk).run()?;
+    let for_wasm = ["--target", wasm::TARGET, "--", "-D", "warnings"];
+    wasm::Toolchain::get()?.cargo().arg("clippy").args(SDK).args(for_wasm).run()?;
     Project::all()?.iter().try_for_each(Project::lint)
 }
 
-pub fn lint_cargo(cargo: impl Fn() -> Command, packages: &[&str]) -> Result<()> {
+fn lint_cargo(cargo: impl Fn() -> Command, packages: &[&str]) -> Result<()> {
     cargo().args(["fmt", "--check"]).args(packages).run()?;
     cargo().args(["clippy", "--all-targets"]).args(packages).args(["--", "-D", "warnings"]).run()
 }

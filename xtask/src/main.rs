@@ -21,9 +21,9 @@ use crate::process::{Run, cargo};
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
-  test [-- ARGS]     Get what the tests need and run them all; ARGS go to `cargo test --workspace`
+  test [-- ARGS]     Get what the tests need and run them all; ARGS go to the server's `cargo test`
   test --guests      Run only the unit tests of the SDK, sample modules and templates
-  lint [--guests]    Check format, lints and types of everything, or of all but the server and benchmark
+  lint [--guests]    Check format, lints and types of everything, or only of the SDK, modules and templates
   guests             Build the sample modules and test guests into target/guests
   modules [--check]  Rebuild runtime/bundled, or fail if it is older than its sources
   bench [ARGS]       Build a release server and run the benchmark with ARGS
@@ -44,16 +44,10 @@ fn main() -> ExitCode {
 
 fn dispatch(args: &[&str]) -> Result<()> {
     match args {
-        ["test", "--guests"] => {
-            cargo().args(["test", "--locked", "--package", "tidegate-guest"]).run()?;
-            checks::test_guests()
-        }
+        ["test", "--guests"] => checks::test_guests(),
         ["test", "--", args @ ..] | ["test", args @ ..] => checks::test(args),
         ["lint"] => checks::lint(),
-        ["lint", "--guests"] => {
-            checks::lint_cargo(cargo, &["--package", "tidegate-guest", "--package", "xtask"])?;
-            checks::lint_guests()
-        }
+        ["lint", "--guests"] => checks::lint_guests(),
         ["guests"] => guests::build().map(drop),
         ["modules"] => bundled::rebuild(),
         ["modules", "--check"] => bundled::check(),

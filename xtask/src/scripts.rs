@@ -91,7 +91,7 @@ impl Project {
         files::write(&stamp, "")?;
         let line = match self.language {
             Language::Python => "componentize-py --quiet --wit-path wit componentize app --output",
-            Language::Js => "jco componentize app.js --wit wit --bundle --out",
+            Language::Js => "jco componentize app.js --wit wit --bundle --bundle-config rolldown.config.js --out",
         };
         tool(line).arg(&module).run()?;
         files::write(&stamp, hash)
