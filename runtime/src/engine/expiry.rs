@@ -1,0 +1,185 @@
+//! Forgetting: finished units, log entries and confirmed receipts go when their history has expired. An unconfirmed
+//! TID stays as a small record until it is confirmed.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Engine, ROWS_AT_ONCE,
+    journal::{decode, decode_json},
+    keys::{self, Space},
+    units::{TidRecord, note_key},
+};
+use crate::{
+    model::{
+        Principal, Result, Span, Tid, Time,
+        log::{Actor, Entry},
+        settings::{TenantSettings, patched},
+        unit::{Status, Unit},
+    },
+    store::{Key, after},
+};
+
+/// TIDs confirmed in bulk: all that were submitted up to a time.
+#[derive(Default, Serialize, Deserialize)]
+struct Confirmations {
+    of_everyone: Time,
+    by_principal: BTreeMap<Principal, Time>,
+    /// Remembered TIDs that they cover may still be stored.
+    needs_sweep: bool,
+}
+
+#[derive(Default)]
+pub struct Expiry {
+    pub next: Time,
+    confirmations: Confirmations,
+    sweep_from: Key,
+    /// Where each index was left, to skip what has been deleted but not yet folded.
+    cursors: [Key; 5],
+}
+
+impl Expiry {
+    pub fn confirms(&self, principal: &Principal, submitted_at: Time) -> bool {
+        let Confirmations { of_everyone, by_principal, .. } = &self.confirmations;
+        submitted_at < *of_everyone || by_principal.get(principal).is_some_and(|before| submitted_at < *before)
+    }
+}
+
+impl Engine {
+    pub(super) fn load_expiry(&mut self) -> Result<()> {
+        self.expiry.confirmations = self.read_json(&Space::Confirmations.key())?.unwrap_or_default();
+        Ok(())
+    }
+
+    pub fn settings(&self) -> &TenantSettings {
+        &self.settings
+    }
+
+    pub fn change_settings(&mut self, json: &[u8], actor: &Actor) -> Result<()> {
+        let settings = patched(&self.settings, json)?;
+        if settings.alert != self.settings.alert {
+            self.check_alert(settings.alert.as_ref())?;
+        }
+        self.write_json(Space::Settings.key(), &settings)?;
+        self.settings = settings;
+        self.expiry.next = self.now;
+        self.survey_soon();
+        self.audit(actor, "configure", "changed the tenant's settings".into(), Entry::default())
+    }
+
+    /// The caller will not send this TID again.
+    pub fn confirm(&mut self, tid: &Tid, only: Option<&Principal>) -> Result<()> {
+        match self.visible_tid(tid, only)? {
+            TidRecord::Remembered { .. } => self.db.delete(keys::tid(tid)),
+            TidRecord::Unit(seq) => self.write(keys::unit(seq), &Unit { confirmed: true, ..self.unit(seq)? }),
+        }
+    }
+
+    /// Confirms the TIDs of one principal, or of all, that were submitted more than `age` ago. Returns that time.
+    pub fn confirm_older(&mut self, age: Span, principal: Option<&Principal>, actor: &Actor) -> Result<Time> {
+        let before = self.now.minus(age);
+        let mut confirmations = std::mem::take(&mut self.expiry.confirmations);
+        let mark = match principal {
+            Some(principal) => confirmations.by_principal.entry(principal.clone()).or_default(),
+            None => &mut confirmations.of_everyone,
+        };
+        *mark = before.max(*mark);
+        confirmations.needs_sweep = true;
+        self.write_json(Space::Confirmations.key(), &confirmations)?;
+        self.expiry = Expiry {
+            confirmations,
+            next: self.now,
+            sweep_from: Key::new(),
+            cursors: std::mem::take(&mut self.expiry.cursors),
+        };
+        let whose = principal.map_or("all".into(), |principal| format!("{principal}'s"));
+        self.audit(actor, "confirm", format!("confirmed {whose} TIDs from before {before}"), Entry::default())?;
+        Ok(before)
+    }
+
+    pub(super) fn expire(&mut self) -> Result<()> {
+        if self.expiry.next > self.now {
+            return Ok(());
+        }
+        let mut has_more = self.sweep_confirmed()?;
+        for (index, status) in Status::FINISHED.into_iter().enumerate() {
+            let finished_at = |key: &Key, _: &[u8]| Ok(Time(keys::number_at(key, 1)));
+            has_more |= self.expire_rows(index, keys::with_status(status), finished_at, |engine, key, _| {
+                engine.forget_unit(keys::number_at(key, 0))
+            })?;
+        }
+        has_more |=
+            self.expire_rows(3, Space::Log.key(), |_, entry| Ok(decode_json::<Entry>(entry)?.at), |_, _, _| Ok(1))?;
+        has_more |= self.expire_rows(
+            4,
+            Space::ReceiptExpiry.key(),
+            |key, _| Ok(Time(keys::number_at(key, 1))),
+            |engine, _, row| engine.forget_receipts(row),
+        )?;
+        let pause = Span((self.settings.history.0 / 4).clamp(100, 60_000));
+        self.expiry.next = if has_more { self.now } else { self.now + pause };
+        Ok(())
+    }
+
+    /// Deletes the expired rows at the start of an index, and says whether more may follow.
+    fn expire_rows(
+        &mut self,
+        cursor: usize,
+        prefix: Key,
+        time_of: impl Fn(&Key, &[u8]) -> Result<Time>,
+        mut forget: impl FnMut(&mut Self, &Key, &[u8]) -> Result<usize>,
+    ) -> Result<bool> {
+        const STRETCH: usize = 64;
+        let mut effort = 0;
+        while effort < ROWS_AT_ONCE {
+            let rows = self.db.rows(&prefix, &self.expiry.cursors[cursor], if effort == 0 { 1 } else { STRETCH })?;
+            for (key, value) in &rows {
+                if time_of(key, value)? + self.settings.history >= self.now {
+                    return Ok(false);
+                }
+                effort += forget(self, key, value)?.max(1);
+                self.db.delete(key.clone())?;
+                self.expiry.cursors[cursor] = after(key);
+            }
+            if rows.is_empty() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn forget_unit(&mut self, seq: u64) -> Result<usize> {
+        let mut unit = self.unit(seq)?;
+        self.erase_payload(&mut unit)?;
+        (0..unit.notes).try_for_each(|index| self.db.delete(note_key(seq, index)))?;
+        self.db.delete(keys::unit(seq))?;
+        if unit.confirmed || self.expiry.confirms(&unit.principal, unit.submitted_at) {
+            self.db.delete(keys::tid(&unit.tid))?;
+        } else {
+            let (status, Unit { fingerprint, principal, submitted_at, .. }) = (unit.status(), unit.clone());
+            self.write(keys::tid(&unit.tid), &TidRecord::Remembered { fingerprint, principal, status, submitted_at })?;
+        }
+        Ok(1 + unit.notes as usize)
+    }
+
+    fn sweep_confirmed(&mut self) -> Result<bool> {
+        if !self.expiry.confirmations.needs_sweep {
+            return Ok(false);
+        }
+        let rows = self.db.rows(&Space::Tid.key(), &self.expiry.sweep_from, ROWS_AT_ONCE)?;
+        for (key, record) in &rows {
+            if matches!(decode(record)?, TidRecord::Remembered { principal, submitted_at, .. } if self.expiry.confirms(&principal, submitted_at))
+            {
+                self.db.delete(key.clone())?;
+            }
+        }
+        if let Some((last, _)) = rows.last() {
+            self.expiry.sweep_from = after(last);
+            return Ok(true);
+        }
+        self.expiry.confirmations.needs_sweep = false;
+        let confirmations = serde_json::to_value(&self.expiry.confirmations).unwrap_or_default();
+        self.write_json(Space::Confirmations.key(), &confirmations).map(|()| false)
+    }
+}

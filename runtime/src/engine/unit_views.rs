@@ -1,0 +1,234 @@
+//! Showing and listing units.
+
+use smallvec::SmallVec;
+
+use super::{
+    Engine, Submitted,
+    keys::{self, Parts, Space},
+    lanes::LegId,
+    units::{TidRecord, note_key},
+};
+use crate::model::{
+    Name, Pattern, Principal, QueueName, Result, Tid, Time,
+    call::Json,
+    names::same_letters,
+    unit::{Attempt, Blob, Leg, Note, Route, Seq, Source, Status, StoredCall, Unit},
+    view::{ActionView, AttemptView, CallView, DeliveryView, Detail, Page, UnitRecord, UnitView, Usage},
+};
+
+/// A unit shows its latest attempts and actions. The log has them all.
+const NOTES_SHOWN: u32 = 200;
+/// Each may be as large as a request.
+const EDITS_SHOWN_WHOLE: usize = 5;
+
+#[derive(Clone, Debug, Default)]
+pub struct UnitFilter {
+    pub status: Option<Status>,
+    pub queue: Option<Pattern>,
+    pub function: Option<Pattern>,
+    pub destination: Option<Name>,
+    pub principal: Option<Principal>,
+    pub unqueued: Option<bool>,
+    pub submitted_since: Option<Time>,
+}
+
+impl UnitView {
+    pub(super) fn remembered(tid: Tid, status: Status) -> Self {
+        Self { tid, status, duplicate: false, record: None }
+    }
+}
+
+impl UnitRecord {
+    pub(super) fn payload_bytes(&self) -> usize {
+        let results = self.results.iter().chain(self.deliveries.iter().flat_map(|delivery| &delivery.results));
+        let logs = self.attempts.iter().flatten().flat_map(|attempt| &attempt.log);
+        results.map(|json| json.0.len()).chain(logs.map(String::len)).sum()
+    }
+}
+
+fn attempt_view(destination: Route, attempt: Attempt) -> AttemptView {
+    let Attempt { number, started_at, ended_at, versions, error, log } = attempt;
+    AttemptView { number, destination, started_at, ended_at, versions, error, log }
+}
+
+impl Engine {
+    fn leg_status(&self, unit: &Unit, leg: usize) -> Status {
+        if self.busy.contains_key(&LegId::of(unit, leg)) { Status::Running } else { unit.legs[leg].status }
+    }
+
+    fn live_status(&self, unit: &Unit) -> Status {
+        let is_running = |leg| self.leg_status(unit, leg) == Status::Running;
+        if !unit.status().is_settled() && (0..unit.legs.len()).any(is_running) {
+            Status::Running
+        } else {
+            unit.status()
+        }
+    }
+
+    fn call_views(&self, calls: &[StoredCall], whole: bool) -> Result<Vec<CallView>> {
+        if whole {
+            return Ok(self.calls(calls)?.into_iter().map(CallView::Whole).collect());
+        }
+        Ok(calls.iter().map(|call| CallView::Named { function: call.function.clone() }).collect())
+    }
+
+    pub(super) fn view(&self, unit: &Unit, detail: Detail) -> Result<UnitView> {
+        let results = |blob: Option<&Blob>| {
+            blob.filter(|_| detail > Detail::Summary).map(|blob| self.blob(blob).map(Json)).transpose()
+        };
+        let counters = |leg: &Leg| -> SmallVec<[(QueueName, u64); 1]> {
+            let shown = unit.queues.iter().filter(|_| leg.in_queues || leg.status.is_finished());
+            shown.map(|queue| (queue.clone(), leg.counter)).collect()
+        };
+        let mut deliveries = Vec::new();
+        for (index, leg) in unit.legs.iter().enumerate() {
+            let Some(destination) = leg.route.clone() else { continue };
+            deliveries.push(DeliveryView {
+                destination,
+                status: self.leg_status(unit, index),
+                counters: counters(leg),
+                attempt_count: leg.attempts,
+                generation: leg.generation,
+                in_doubt: leg.in_doubt,
+                remote_tid: leg.remote_tid.clone(),
+                error: leg.error.clone(),
+                results: results(leg.results.as_ref().filter(|_| unit.legs.len() > 1))?,
+            });
+        }
+        let (attempts, actions) = if detail > Detail::Summary {
+            self.history(unit, detail).map(|(attempts, actions)| (Some(attempts), actions))?
+        } else {
+            (None, Vec::new())
+        };
+        let record = UnitRecord {
+            seq: unit.seq,
+            counter: unit.legs[0].counter,
+            results: results(unit.legs.iter().find_map(|leg| leg.results.as_ref()))?,
+            error: unit.legs.iter().find_map(|leg| leg.error.clone()),
+            calls: self.call_views(&unit.calls, detail == Detail::Full && !unit.purged)?,
+            queues: unit.queues.clone(),
+            counters: counters(&unit.legs[0]),
+            destinations: unit.legs.iter().filter_map(|leg| leg.route.clone()).collect(),
+            inbound_queues: unit.inbound_queues.clone(),
+            deliveries,
+            principal: unit.principal.clone(),
+            submitted_at: unit.submitted_at,
+            finished_at: unit.finished_at,
+            not_before: unit.not_before,
+            retry_at: unit.legs.iter().filter(|leg| leg.status == Status::Retrying).filter_map(|leg| leg.due).min(),
+            hold_inbound: unit.hold_inbound,
+            on_failure: unit.on_failure,
+            reply_to: unit.reply_to.clone(),
+            origin: unit.arrival().map(|arrival| arrival.origin.clone()),
+            enqueued_by: if let Source::Unit(parent) = &unit.source { Some(parent.clone()) } else { None },
+            confirmed: unit.confirmed || self.expiry.confirms(&unit.principal, unit.submitted_at),
+            purged: unit.purged,
+            attempt_count: unit.legs.iter().map(|leg| leg.attempts).max().unwrap_or(0),
+            attempts,
+            actions,
+        };
+        Ok(UnitView {
+            tid: unit.tid.clone(),
+            status: self.live_status(unit),
+            duplicate: false,
+            record: Some(Box::new(record)),
+        })
+    }
+
+    fn history(&self, unit: &Unit, detail: Detail) -> Result<(Vec<AttemptView>, Vec<ActionView>)> {
+        let quiet =
+            unit.legs.iter().filter_map(|leg| Some(attempt_view(leg.route.clone(), leg.quiet_success.clone()?)));
+        let (mut attempts, mut actions) = (quiet.collect::<Vec<_>>(), Vec::new());
+        let mut edits = 0;
+        for index in (unit.notes.saturating_sub(NOTES_SHOWN)..unit.notes).rev() {
+            match self.read(&note_key(unit.seq, index))? {
+                Some(Note::Attempt(route, attempt)) => attempts.push(attempt_view(route, attempt)),
+                Some(Note::Action { at, principal, action, route, reason, old_calls }) => {
+                    edits += usize::from(!old_calls.is_empty());
+                    let old_calls =
+                        self.call_views(&old_calls, detail == Detail::Full && edits <= EDITS_SHOWN_WHOLE)?;
+                    actions.push(ActionView { action, at, principal, destination: route, reason, old_calls });
+                }
+                None => {}
+            }
+        }
+        attempts.sort_by_key(|attempt| (attempt.number, attempt.ended_at));
+        actions.reverse();
+        Ok((attempts, actions))
+    }
+
+    /// What to [`show`](Self::show) or [`watch`](Self::watch) for a TID.
+    pub fn look_up(&self, tid: &Tid, only: Option<&Principal>) -> Result<Submitted> {
+        Ok(match self.visible_tid(tid, only)? {
+            TidRecord::Unit(seq) => Submitted::Repeat(seq),
+            TidRecord::Remembered { status, .. } => Submitted::Remembered(tid.clone(), status),
+        })
+    }
+
+    fn passes(&self, unit: &Unit, filter: &UnitFilter) -> bool {
+        let names = |pattern: &Pattern, call: &StoredCall| {
+            pattern.matches(&call.function) || same_letters(pattern, &call.function)
+        };
+        let is_unqueued = |leg: &Leg| {
+            unit.queues.is_empty() || !(leg.in_queues || leg.status.is_finished() || leg.status == Status::Parked)
+        };
+        filter.status.is_none_or(|status| status == self.live_status(unit))
+            && filter.queue.as_ref().is_none_or(|pattern| unit.queues.iter().any(|queue| pattern.matches(queue)))
+            && filter.function.as_ref().is_none_or(|pattern| unit.calls.iter().any(|call| names(pattern, call)))
+            && (filter.destination.is_none() || unit.legs.iter().any(|leg| leg.route == filter.destination))
+            && filter.principal.as_ref().is_none_or(|principal| *principal == unit.principal)
+            && filter.submitted_since.is_none_or(|since| unit.submitted_at >= since)
+            && filter.unqueued.is_none_or(|wanted| wanted == unit.legs.iter().any(is_unqueued))
+    }
+
+    /// In the order of their commits; for a finished status, in the order in which they finished.
+    pub fn list_units(&self, filter: &UnitFilter, cursor: Option<&str>, limit: usize) -> Result<Page<UnitView>> {
+        let from = keys::from_cursor(cursor)?;
+        let item = |seq| {
+            let unit = self.unit(seq)?;
+            self.passes(&unit, filter).then(|| self.view(&unit, Detail::Summary)).transpose()
+        };
+        let prefix = match filter.status {
+            None => Space::Unit.key(),
+            Some(Status::Running) => {
+                let running: std::collections::BTreeSet<Seq> = self.busy.keys().map(|leg| leg.seq).collect();
+                let mut running = running.range(keys::number_at(&from, 0)..);
+                let items =
+                    running.by_ref().filter_map(|seq| item(*seq).transpose()).take(limit).collect::<Result<_>>()?;
+                return Ok(Page { items, next: running.next().map(|seq| keys::cursor(&keys::unit(*seq))) });
+            }
+            Some(status) => keys::with_status(status),
+        };
+        self.page(&prefix, &from, limit, |key, _| item(keys::number_at(key, 0)))
+    }
+
+    /// In the queue's order.
+    pub fn list_queue_units(
+        &self,
+        route: &Route,
+        name: &QueueName,
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> Result<Page<UnitView>> {
+        let Some(queue) = self.queue(route, name)? else { return Ok(Page::whole([])) };
+        let prefix = keys::entries(route, name);
+        let from = keys::from_cursor(cursor)?.max(prefix.clone().number(queue.head_counter));
+        self.page(&prefix, &from, limit, |_, leg| {
+            self.view(&self.unit(super::journal::decode::<LegId>(leg)?.seq)?, Detail::Summary).map(Some)
+        })
+    }
+
+    pub fn usage(&mut self) -> Usage {
+        Usage {
+            bytes: self.stored_bytes(),
+            backlog: self.meta.backlog(),
+            running: self.runs.len() as u64,
+            by_status: self.meta.by_status().map(|(status, count)| (status.to_string(), count)).collect(),
+        }
+    }
+
+    /// When a unit could first have run.
+    pub(super) fn waiting_since(unit: &Unit) -> Time {
+        unit.submitted_at.max(unit.not_before.unwrap_or_default())
+    }
+}

@@ -1,0 +1,202 @@
+//! One tenant's view of the store: the tables, under the changes that are being folded, under the newest changes.
+//! A write shows at once; whoever passes on what they read must first wait for [`Partition::position`] to be durable.
+
+use std::{ops::ControlFlow, sync::Arc};
+
+use bytes::Bytes;
+
+use super::{Fold, Group, Key, Layer, PartitionId, Position, Store, after, record};
+use crate::model::Result;
+
+/// What a row costs in a layer beyond its bytes.
+const ROW_OVERHEAD: usize = 100;
+
+pub struct Partition {
+    id: PartitionId,
+    store: Arc<dyn Store>,
+    newest: Layer,
+    folding: Option<Arc<Layer>>,
+    /// The record of the group that is still open.
+    open: Vec<u8>,
+    sealed: Vec<Group>,
+    last_sealed: Position,
+    unfolded_bytes: usize,
+    growth: i64,
+}
+
+impl Partition {
+    pub fn recover(store: Arc<dyn Store>, id: PartitionId) -> Result<Self> {
+        let mut newest = Layer::default();
+        let mut unfolded_bytes = 0;
+        let last_sealed = store.replay(id, &mut |record| {
+            unfolded_bytes += record.len();
+            record::writes(record).try_for_each(|write| {
+                let record::Write { key, value, replaces } = write?;
+                newest.set(Key::from_slice(key), value.map(Bytes::copy_from_slice), |_| Ok(replaces)).map(drop)
+            })
+        })?;
+        Ok(Self {
+            id,
+            store,
+            newest,
+            folding: None,
+            open: Vec::new(),
+            sealed: Vec::new(),
+            last_sealed,
+            unfolded_bytes,
+            growth: 0,
+        })
+    }
+
+    pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
+        self.read(key, Bytes::clone)
+    }
+
+    /// Like `get`, for a look that keeps nothing.
+    pub fn read<T>(&self, key: &[u8], look: impl FnOnce(&Bytes) -> T) -> Result<Option<T>> {
+        match self.newest.get(key).or_else(|| self.folding.as_ref()?.get(key)) {
+            Some(value) => Ok(value.map(look)),
+            None => Ok(self.store.get(self.id, key)?.as_ref().map(look)),
+        }
+    }
+
+    /// Visits the rows that start with `prefix`, from `from` on, in key order.
+    pub fn scan(
+        &self,
+        prefix: &[u8],
+        from: &[u8],
+        mut visit: impl FnMut(&Key, &Bytes) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let from = from.max(prefix);
+        let mut newest = self.newest.range(prefix, from).peekable();
+        let mut folding = self.folding.iter().flat_map(|layer| layer.range(prefix, from)).peekable();
+        // Most scans want one row, so the tables are read in batches that start small.
+        let mut batch = 1;
+        let mut stored = self.store.scan(self.id, prefix, from, batch)?.into_iter();
+        loop {
+            let heads = [
+                newest.peek().map(|row| row.0),
+                folding.peek().map(|row| row.0),
+                stored.as_slice().first().map(|row| &row.0),
+            ];
+            let Some(key) = heads.into_iter().flatten().min().cloned() else { return Ok(()) };
+            let changes = [newest.next_if(|row| *row.0 == key), folding.next_if(|row| *row.0 == key)];
+            let row = stored.as_slice().first().is_some_and(|row| row.0 == key).then(|| stored.next()).flatten();
+            let value = changes.into_iter().flatten().next().map_or(row.as_ref().map(|row| &row.1), |change| change.1);
+            if value.is_some_and(|value| visit(&key, value).is_break()) {
+                return Ok(());
+            }
+            if row.is_some() && stored.len() == 0 {
+                batch = (batch * 8).min(512);
+                stored = self.store.scan(self.id, prefix, &after(&key), batch)?.into_iter();
+            }
+        }
+    }
+
+    /// The first `limit` rows of a [`scan`](Self::scan).
+    pub fn rows(&self, prefix: &[u8], from: &[u8], limit: usize) -> Result<Vec<(Key, Bytes)>> {
+        let mut rows = Vec::new();
+        if limit > 0 {
+            self.scan(prefix, from, |key, value| {
+                rows.push((key.clone(), value.clone()));
+                if rows.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            })?;
+        }
+        Ok(rows)
+    }
+
+    pub fn put(&mut self, key: Key, value: Bytes) -> Result<()> {
+        self.write(key, Some(value), false)
+    }
+
+    /// Like `put`, for a key that is known not to exist, which saves a look into the tables.
+    pub fn insert(&mut self, key: Key, value: Bytes) -> Result<()> {
+        self.write(key, Some(value), true)
+    }
+
+    pub fn delete(&mut self, key: Key) -> Result<()> {
+        self.write(key, None, false)
+    }
+
+    fn write(&mut self, key: Key, value: Option<Bytes>, is_new: bool) -> Result<()> {
+        debug_assert!(!is_new || self.get(&key)?.is_none(), "{key:?} exists");
+        let start = self.open.len();
+        record::Write { key: &key, value: value.as_deref(), replaces: None }.append_to(&mut self.open);
+        let (key_length, length) = (key.len(), value.as_ref().map(Bytes::len));
+        let replaces = self.newest.set(key, value, |key| {
+            match self.folding.as_ref().filter(|_| !is_new).and_then(|layer| layer.get(key)) {
+                Some(value) => Ok(value.map(Bytes::len)),
+                None if is_new => Ok(None),
+                None => self.store.get(self.id, key).map(|value| value.map(|value| value.len())),
+            }
+        });
+        match replaces {
+            Ok(replaces) if replaces.or(length).is_some() => {
+                record::set_replaces(&mut self.open, replaces);
+                let size = |length: Option<usize>| length.map_or(0, |length| (key_length + length) as i64);
+                self.growth += size(length) - size(replaces);
+                self.unfolded_bytes += self.open.len() - start + if replaces.is_none() { ROW_OVERHEAD } else { 0 };
+                Ok(())
+            }
+            nothing_written => {
+                self.open.truncate(start);
+                nothing_written.map(drop)
+            }
+        }
+    }
+
+    /// The position that holds every write so far.
+    pub fn position(&self) -> Position {
+        self.last_sealed + u64::from(self.has_open_group())
+    }
+
+    pub fn has_open_group(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    pub fn has_groups(&self) -> bool {
+        self.has_open_group() || !self.sealed.is_empty()
+    }
+
+    /// By how many bytes the rows have grown since the last call.
+    pub fn take_growth(&mut self) -> i64 {
+        std::mem::take(&mut self.growth)
+    }
+
+    /// Memory and journal space that the next fold frees.
+    pub fn unfolded_bytes(&self) -> usize {
+        self.unfolded_bytes
+    }
+
+    fn seal(&mut self) {
+        if self.has_open_group() {
+            self.last_sealed += 1;
+            let room = Vec::with_capacity(self.open.len().min(1 << 16));
+            self.sealed.push(Group {
+                partition: self.id,
+                position: self.last_sealed,
+                record: std::mem::replace(&mut self.open, room),
+            });
+        }
+    }
+
+    /// Closes the open group and gives up all that are still to be appended.
+    pub fn take_groups(&mut self) -> Vec<Group> {
+        self.seal();
+        std::mem::take(&mut self.sealed)
+    }
+
+    /// Sets the changes so far aside for a checkpoint, unless there are none.
+    pub fn begin_fold(&mut self) -> Option<Fold> {
+        assert!(self.folding.is_none(), "one checkpoint at a time");
+        (std::mem::take(&mut self.unfolded_bytes) > 0).then(|| {
+            self.seal();
+            let changes = self.folding.insert(Arc::new(std::mem::take(&mut self.newest))).clone();
+            Fold { partition: self.id, position: self.last_sealed, changes }
+        })
+    }
+
+    pub fn end_fold(&mut self) {
+        self.folding = None;
+    }
+}
