@@ -1,0 +1,123 @@
+//! Registrations, destinations, and the systems that send to this one.
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{reply::Reply, request::Request};
+use crate::{
+    engine::{Rest, Switch},
+    model::{
+        Code, Name, Pattern, Result,
+        access::{Need, Role},
+        error::refuse,
+        log::Actor,
+        view::Page,
+    },
+    net::{self, Reach},
+};
+
+fn read_switch(request: &Request, switch: Switch) -> Result<(Switch, Actor)> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Body {
+        reason: Option<String>,
+        activate: Option<bool>,
+    }
+    let Body { reason, activate } = request.json()?;
+    let switch = match (switch, activate.or(request.optional("activate")?)) {
+        (Switch::Register { .. }, Some(activate)) => Switch::Register { activate },
+        (_, Some(_)) => refuse!(BadRequest, "`activate` is for `register` alone"),
+        (switch, None) => switch,
+    };
+    Ok((switch, request.actor(reason)?))
+}
+
+pub async fn list_registrations(request: Request) -> Result<Reply> {
+    Ok(Reply::json(&Page::whole(request.tenant.query(|engine| engine.list_registrations()).await?)))
+}
+
+pub async fn show_registration(request: Request) -> Result<Reply> {
+    let pattern = request.required("pattern")?;
+    Ok(Reply::json(&request.tenant.query(|engine| engine.registration_view(&pattern)).await?))
+}
+
+pub async fn put_registration(request: Request, rest: Rest) -> Result<Reply> {
+    let (pattern, actor, by_owner) =
+        (request.required("pattern")?, request.actor(None)?, request.token.rights.role.meets(Need::Own));
+    request
+        .tenant
+        .execute(|engine| engine.put_registration(&pattern, request.json_text(), rest, by_owner, &actor))
+        .await?;
+    show_registration(request).await
+}
+
+pub async fn switch_registration(request: Request, switch: Switch) -> Result<Reply> {
+    let (pattern, (switch, actor)) = (request.required("pattern")?, read_switch(&request, switch)?);
+    request.tenant.execute(|engine| engine.switch_registration(&pattern, switch, &actor)).await?;
+    show_registration(request).await
+}
+
+pub async fn delete_registration(request: Request) -> Result<Reply> {
+    let (pattern, actor): (Pattern, _) = (request.required("pattern")?, request.actor_with_reason()?);
+    let by_owner = request.token.rights.role.meets(Need::Own);
+    request.tenant.execute(|engine| engine.delete_registration(&pattern, by_owner, &actor)).await?;
+    Ok(Reply::json(&json!({"pattern": pattern, "deleted": true})))
+}
+
+pub async fn list_destinations(request: Request) -> Result<Reply> {
+    Ok(Reply::json(&Page::whole(request.tenant.query(|engine| engine.list_destinations()).await?)))
+}
+
+pub async fn show_destination(request: Request) -> Result<Reply> {
+    let name = request.required("name")?;
+    Ok(Reply::json(&request.tenant.query(|engine| engine.destination_view(&name)).await?))
+}
+
+pub async fn put_destination(request: Request, rest: Rest) -> Result<Reply> {
+    let (name, actor, by_admin) =
+        (request.required("name")?, request.actor(None)?, request.token.rights.role == Role::Admin);
+    let (settings, moves) =
+        request.tenant.query(|engine| engine.plan_destination(&name, request.json_text(), rest)).await?;
+    settings.ca.iter().try_for_each(|ca| net::tls_client(Some(ca)).map(drop))?;
+    // This gives the refusal early. What counts is the check at each connection.
+    if moves && !by_admin {
+        let uri =
+            settings.address()?.as_str().parse().map_err(|error| Code::BadRequest.because(format!("url: {error}")))?;
+        let resolved = net::resolve(&uri, Reach::Granted(&request.tenant.terms().hosts, None)).await;
+        resolved.err().filter(|error| error.code == Code::HostNotGranted).map_or(Ok(()), Err)?;
+    }
+    request.tenant.execute(|engine| engine.put_destination(&name, request.json_text(), rest, by_admin, &actor)).await?;
+    show_destination(request).await
+}
+
+pub async fn switch_destination(request: Request, switch: Switch) -> Result<Reply> {
+    let (name, (switch, actor)) = (request.required("name")?, read_switch(&request, switch)?);
+    request.tenant.execute(|engine| engine.switch_destination(&name, switch, &actor)).await?;
+    show_destination(request).await
+}
+
+pub async fn accept_destination(request: Request) -> Result<Reply> {
+    let (name, actor) = (request.required("name")?, request.actor_with_reason()?);
+    request.tenant.execute(|engine| engine.accept_destination(&name, &actor)).await?;
+    show_destination(request).await
+}
+
+pub async fn test_destination(request: Request) -> Result<Reply> {
+    Ok(Reply::json(&request.tenant.test_destination(&request.required("name")?).await?))
+}
+
+pub async fn delete_destination(request: Request) -> Result<Reply> {
+    let (name, actor): (Name, _) = (request.required("name")?, request.actor_with_reason()?);
+    request.tenant.execute(|engine| engine.delete_destination(&name, &actor)).await?;
+    Ok(Reply::json(&json!({"name": name, "deleted": true})))
+}
+
+pub async fn list_senders(request: Request) -> Result<Reply> {
+    Ok(Reply::json(&request.page(|engine, cursor, limit| engine.list_senders(cursor, limit)).await?))
+}
+
+pub async fn accept_sender(request: Request) -> Result<Reply> {
+    let (number, actor): (u64, _) = (request.required("number")?, request.actor_with_reason()?);
+    request.tenant.execute(|engine| engine.accept_sender(number, &actor)).await?;
+    Ok(Reply::json(&json!({"number": number, "stopped": false})))
+}

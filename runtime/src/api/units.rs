@@ -1,0 +1,294 @@
+//! Submitting, reading and acting on units.
+
+use hyper::{StatusCode, header};
+use serde::{Deserialize, Serialize};
+
+use super::{reply::Reply, request::Request};
+use crate::{
+    engine::{Engine, Order, Received, Submitted, UnitFilter, Watched},
+    model::{
+        Code, Error, Name, Pattern, Result, Span, Tid, Time,
+        call::{Call, Form},
+        draft::{Draft, ReplyTo},
+        error::refuse,
+        exchange::{self, Answer},
+        limits::at_most,
+        text::without_bom,
+        unit::{Action, Status},
+        view::{Detail, UnitView},
+    },
+};
+
+const CALL_WAIT: Span = Span::seconds(10);
+const LONGEST_EXCHANGE_WAIT: Span = Span::seconds(60);
+/// Between them, other commands get the engine.
+const ACTIONS_AT_ONCE: usize = 256;
+const REFUSALS_SHOWN: usize = 10;
+
+pub async fn call(request: Request) -> Result<Reply> {
+    let function: compact_str::CompactString = request.required("function")?;
+    let header = |name| request.headers.get(name).map(|value: &header::HeaderValue| value.as_bytes());
+    let tid = header(header::HeaderName::from_static("idempotency-key")).map(|key| {
+        let key = str::from_utf8(key).map_err(|_| Code::BadRequest.because("the Idempotency-Key is not UTF-8"))?;
+        key.parse::<Tid>()
+    });
+    let reply_queues = request.repeated("reply_queue")?;
+    let reply_to = match request.optional("reply_to")? {
+        Some(function) => Some(Box::new(ReplyTo { function, queues: reply_queues })),
+        None if reply_queues.is_empty() => None,
+        None => refuse!(BadRequest, "`reply_queue` needs `reply_to`"),
+    };
+    let destinations: Vec<Name> = request.repeated("destination")?;
+    let media_type = header(header::CONTENT_TYPE).and_then(|value| value.split(|&byte| byte == b';').next());
+    let says_json =
+        media_type.is_some_and(|media_type| media_type.trim_ascii().eq_ignore_ascii_case(b"application/json"));
+    let needs_json = || {
+        destinations.is_empty()
+            && request.tenant.modules().resolve(&function).is_ok_and(|target| !target.signature.takes_raw_body())
+    };
+    let (form, args) = match without_bom(&request.body).trim_ascii() {
+        _ if !says_json && !needs_json() => (Form::Raw, request.body.clone()),
+        [] => (Form::Json, Call::NO_ARGS),
+        json => (Form::Json, request.body.slice_ref(json)),
+    };
+    let draft = Draft {
+        tid: tid.transpose()?,
+        calls: vec![Call { function, form, args }],
+        queues: request.repeated("queue")?,
+        destinations,
+        inbound_queues: request.repeated("inbound_queue")?,
+        hold: request.flag("hold")?,
+        hold_inbound: request.flag("hold_inbound")?,
+        on_failure: request.word("on_failure")?.unwrap_or_default(),
+        not_before: request.optional("not_before")?,
+        delay: request.optional("delay")?,
+        reply_to,
+    };
+    commit(&request, vec![draft], CALL_WAIT, |units| Reply::json(&units.first())).await
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+struct Units<T> {
+    units: T,
+}
+
+pub async fn submit(request: Request) -> Result<Reply> {
+    let Units::<Vec<Draft>> { units } = request.json()?;
+    if units.is_empty() {
+        refuse!(BadRequest, "a commit needs at least one unit in `units`");
+    }
+    commit(&request, units, Span(0), |units| Reply::json(&Units { units })).await
+}
+
+async fn commit(
+    request: &Request,
+    drafts: Vec<Draft>,
+    default_wait: Span,
+    render: impl FnOnce(&[UnitView]) -> Reply,
+) -> Result<Reply> {
+    let Request { tenant, token, .. } = request;
+    let (wait, modules, limits) = (request.wait(default_wait)?, tenant.modules(), &request.node.services.limits);
+    at_most(drafts.len(), "units", "units_in_commit", limits.units_in_commit)?;
+    let is_several = drafts.len() > 1;
+    let check = |(index, draft): (usize, Draft)| {
+        let checked = token.rights.permit(&draft, &modules).and_then(|()| draft.check(&modules, limits));
+        checked.map_err(|error| if is_several { error.at(format_args!("units[{index}]")) } else { error })
+    };
+    let checked = request.with_body(|| drafts.into_iter().enumerate().map(check).collect::<Result<Vec<_>>>())?;
+    tenant.room_to_write().await;
+    let submit = |engine: &mut Engine| request.with_body(|| engine.submit(checked, &token.rights.principal));
+    let units = observe(request, wait, Detail::Outcome, submit).await?;
+    Ok(match units.iter().find(|unit| unit.status == Status::Failed).filter(|_| wait > Span(0)) {
+        Some(failed) => {
+            let error = failed.record.as_ref().and_then(|record| record.error.as_deref()).unwrap_or_default();
+            let message =
+                format!("the unit `{}` is stored, has failed, and waits for an operator: {error}", failed.tid);
+            Reply::problem(&Code::UnitFailed.because(message), Some(&units))
+        }
+        None if units.iter().all(|unit| unit.status.is_success()) => render(&units),
+        None => render(&units).with_status(StatusCode::ACCEPTED),
+    })
+}
+
+/// The units that `command` names, once they have settled or `wait` has passed.
+pub async fn observe(
+    request: &Request,
+    wait: Span,
+    detail: Detail,
+    command: impl FnOnce(&mut Engine) -> Result<Vec<Submitted>>,
+) -> Result<Vec<UnitView>> {
+    let watch = |engine: &mut Engine| {
+        let units = command(engine)?;
+        if wait > Span(0) { engine.watch(units, detail) } else { engine.show(units, detail).map(Watched::Now) }
+    };
+    request.tenant.wait(wait, watch).await
+}
+
+pub async fn exchange(request: Request) -> Result<Reply> {
+    let message: exchange::Request = request.json()?;
+    let wait = message.wait.min(LONGEST_EXCHANGE_WAIT);
+    let received = request.with_body(|| {
+        Received::new(message, &request.token.rights, &request.tenant.modules(), &request.node.services.limits)
+    })?;
+    request.tenant.room_to_write().await;
+    let answer: Box<Answer> = request.tenant.wait(wait, |engine| engine.receive(received)).await?;
+    Ok(Reply::json(&answer))
+}
+
+pub async fn show(request: Request) -> Result<Reply> {
+    let (tid, only) = (request.required("tid")?, request.token.rights.sees_only());
+    let units =
+        observe(&request, request.wait(Span(0))?, Detail::Full, |engine| Ok(vec![engine.look_up(&tid, only)?])).await?;
+    Ok(Reply::json(&units.first()))
+}
+
+pub async fn trace(request: Request) -> Result<Reply> {
+    Ok(Reply::json(&request.tenant.trace(&request.required("tid")?, request.optional("destination")?.as_ref()).await?))
+}
+
+pub async fn list(request: Request) -> Result<Reply> {
+    let filter = UnitFilter {
+        status: request.word("status")?,
+        queue: request.optional("queue")?,
+        function: request.optional("function")?,
+        destination: request.optional("destination")?,
+        unqueued: request.optional("unqueued")?,
+        principal: request.token.rights.sees_only().cloned(),
+        submitted_since: None,
+    };
+    Ok(Reply::json(&request.page(|engine, cursor, limit| engine.list_units(&filter, cursor, limit)).await?))
+}
+
+pub async fn confirm(request: Request) -> Result<Reply> {
+    let tid: Tid = request.required("tid")?;
+    request.actor_with_reason()?;
+    request.tenant.execute(|engine| engine.confirm(&tid, request.token.rights.sees_only())).await?;
+    Ok(Reply::json(&serde_json::json!({"tid": tid, "confirmed": true})))
+}
+
+pub async fn confirm_older(request: Request) -> Result<Reply> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Body {
+        older_than: Span,
+        reason: Option<String>,
+    }
+    let Body { older_than, reason } = request.json()?;
+    let actor = request.actor(reason)?;
+    let before = request
+        .tenant
+        .execute(|engine| engine.confirm_older(older_than, request.token.rights.sees_only(), &actor))
+        .await?;
+    Ok(Reply::json(&serde_json::json!({"confirmed_before": before})))
+}
+
+pub async fn act(request: Request, action: Action) -> Result<Reply> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Body {
+        reason: Option<String>,
+        calls: Option<Vec<Call>>,
+        destination: Option<Name>,
+        #[serde(default)]
+        force: bool,
+    }
+    let Body { reason, calls, destination, force } = request.json()?;
+    let (tid, actor) = (request.required("tid")?, request.actor(reason)?);
+    let order =
+        Order { destination: destination.or(request.optional("destination")?), calls, force, ..Order::new(action) };
+    // A guest stops at its next pause, and only then has `cancel` had its effect.
+    let wait = request.wait(if action == Action::Cancel { CALL_WAIT } else { Span(0) })?;
+    let act = |engine: &mut Engine| {
+        let seq = engine.seq_of(&tid)?;
+        engine.act(seq, &order, &actor).map(|()| vec![Submitted::Repeat(seq)])
+    };
+    Ok(Reply::json(&observe(&request, wait, Detail::Full, act).await?.first()))
+}
+
+/// What an action in bulk did, or in a dry run would do.
+#[derive(Default, Serialize)]
+pub struct Tally {
+    dry_run: bool,
+    /// Those that the filter found.
+    matched: usize,
+    /// Those of them that the action applies to.
+    count: usize,
+    refusals: Vec<String>,
+}
+
+impl Tally {
+    pub async fn of<T>(
+        request: &Request,
+        dry_run: bool,
+        targets: &[T],
+        act: impl Fn(&mut Engine, &T) -> Result<()>,
+    ) -> Result<Self> {
+        let mut tally = Self { dry_run, matched: targets.len(), ..Self::default() };
+        for stretch in targets.chunks(ACTIONS_AT_ONCE) {
+            request.tenant.room_to_write().await;
+            request
+                .tenant
+                .execute(|engine| stretch.iter().try_for_each(|target| tally.add(act(engine, target))))
+                .await?;
+        }
+        request.tenant.query(|_| Ok(tally)).await
+    }
+
+    fn add(&mut self, outcome: Result<()>) -> Result<()> {
+        match outcome {
+            Ok(()) => self.count += 1,
+            Err(error @ Error { code: Code::Storage, .. }) => return Err(error),
+            Err(refusal) if self.refusals.len() < REFUSALS_SHOWN => self.refusals.push(refusal.message),
+            Err(_) => {}
+        }
+        Ok(())
+    }
+}
+
+pub async fn act_in_bulk(request: Request, action: Action) -> Result<Reply> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Body {
+        status: Option<Status>,
+        queue: Option<Pattern>,
+        function: Option<Pattern>,
+        destination: Option<Name>,
+        unqueued: Option<bool>,
+        since: Option<Time>,
+        reason: Option<String>,
+        #[serde(default)]
+        force: bool,
+        #[serde(default)]
+        dry_run: bool,
+    }
+    let Body { status, queue, function, destination, unqueued, since, reason, force, dry_run } = request.json()?;
+    if status.is_none() && queue.is_none() && function.is_none() && destination.is_none() && since.is_none() {
+        refuse!(BadRequest, "say which units, with `status`, `queue`, `function`, `destination` or `since`");
+    }
+    let actor = request.actor(reason)?;
+    let own_destination = destination.clone().filter(|_| action != Action::Purge);
+    let order = Order { destination: own_destination, force, dry_run, ..Order::new(action) };
+    order.check(&actor)?;
+    let statuses = match (status, action) {
+        (Some(status), _) => vec![status],
+        (None, Action::Cancel) => vec![Status::Running],
+        (None, Action::Purge | Action::Resend) => Status::FINISHED.into(),
+        (None, _) => [&Status::WAITING[..], &[Status::Running]].concat(),
+    };
+    let mut filter =
+        UnitFilter { status: None, queue, function, destination, principal: None, unqueued, submitted_since: since };
+    let mut found = Vec::new();
+    for status in statuses {
+        filter.status = Some(status);
+        let place = |unit: UnitView| unit.record.map(|record| (record.counter, record.seq));
+        found.extend(request.collect(|engine, cursor, limit| engine.list_units(&filter, cursor, limit), place).await?);
+    }
+    found.sort_unstable();
+    found.dedup();
+    // From the tail, so that taking out a head lets none run that is about to be taken out too.
+    if matches!(action, Action::Park | Action::Discard) {
+        found.reverse();
+    }
+    Ok(Reply::json(&Tally::of(&request, dry_run, &found, |engine, (_, seq)| engine.act(*seq, &order, &actor)).await?))
+}

@@ -1,0 +1,98 @@
+//! `tidegate serve`.
+
+use std::{io::IsTerminal, path::PathBuf};
+
+use anyhow::Context;
+use clap::Args;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{
+    api::Server,
+    client::URL_FILE,
+    model::Name,
+    node::{ADMIN_TOKEN_FILE, Config, Node},
+};
+
+#[derive(Args)]
+pub struct Serve {
+    /// [default: 127.0.0.1:7420]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// How other systems see this one [default: tidegate]
+    #[arg(long, value_name = "SYSTEM")]
+    name: Option<Name>,
+    /// A TOML file of settings and limits, over which flags go
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The server's certificate chain, in PEM
+    #[arg(long, value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+    /// Its private key, in PEM
+    #[arg(long, value_name = "FILE")]
+    tls_key: Option<PathBuf>,
+    /// Listen beyond loopback without TLS, since a proxy provides it
+    #[arg(long)]
+    behind_proxy: bool,
+    /// Threads that run guests [default: one for each core]
+    #[arg(long, value_name = "COUNT")]
+    workers: Option<usize>,
+}
+
+impl Serve {
+    pub fn run(self, data: Option<PathBuf>) -> anyhow::Result<()> {
+        let file = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        let mut config = Config {
+            data: data.unwrap_or(file.data),
+            listen: self.listen.unwrap_or(file.listen),
+            name: self.name.unwrap_or(file.name),
+            tls_cert: self.tls_cert.or(file.tls_cert),
+            tls_key: self.tls_key.or(file.tls_key),
+            behind_proxy: self.behind_proxy || file.behind_proxy,
+            workers: self.workers.unwrap_or(file.workers),
+            ..file
+        };
+        tracing_subscriber::fmt()
+            .with_writer(std::io::stderr)
+            .with_ansi(std::io::stderr().is_terminal())
+            .with_target(false)
+            .init();
+        // The other half is for the store, modules and outgoing connections.
+        config.max_connections = config.max_connections.min(most_open_files() / 2);
+        let network_threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(network_threads).enable_all().build()?;
+        let outcome = runtime.block_on(serve(config));
+        runtime.shutdown_background();
+        outcome
+    }
+}
+
+fn most_open_files() -> usize {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
+    getrlimit(Resource::Nofile).current.map_or(usize::MAX, |files| files as usize)
+}
+
+async fn serve(config: Config) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let server = Server::bind(&config).await?;
+    let (url, data, name) = (server.url()?, config.data.clone(), config.name.clone());
+    let node = Node::start(config, std::env::var("TIDEGATE_ADMIN_TOKEN").ok()).await?;
+    std::fs::write(data.join(URL_FILE), format!("{url}\n"))
+        .with_context(|| format!("cannot write to {}", data.display()))?;
+    if data.join(ADMIN_TOKEN_FILE).exists() {
+        tracing::info!("the admin's token is in {}", data.join(ADMIN_TOKEN_FILE).display());
+    }
+    super::output::say(format_args!("Tidegate `{name}` is listening on {url}")).ok();
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    server.serve(node.clone(), stop).await;
+    node.close().await?;
+    tracing::info!("stopped");
+    Ok(())
+}

@@ -1,0 +1,101 @@
+//! Checkpoints: folding a durable prefix of each tenant's journal into the tables, and only then letting go of it.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+};
+
+use tokio::sync::Notify;
+
+use super::{Config, Node, Tenant, tenant::Flush, without_panic};
+use crate::{model::Result, store::Fold};
+
+/// A tenant that has written less since the last checkpoint is never made to wait for the next.
+const MODEST_BYTES: usize = 256 << 10;
+
+#[derive(Default)]
+pub struct Checkpoints {
+    pub wanted: Notify,
+    pub turn: tokio::sync::Mutex<()>,
+    /// Of all tenants, without what is being folded.
+    unfolded_bytes: AtomicUsize,
+    shrank: Notify,
+    finished: AtomicU64,
+}
+
+impl Checkpoints {
+    /// A tenant's part has changed.
+    pub fn count(&self, before: usize, now: usize, config: &Config) {
+        if now < before {
+            self.unfolded_bytes.fetch_sub(before - now, Relaxed);
+            self.shrank.notify_waiters();
+        } else if now > before {
+            let total = self.unfolded_bytes.fetch_add(now - before, Relaxed);
+            if (total..total + now - before).contains(&(config.checkpoint_after.0 as usize)) {
+                self.wanted.notify_one();
+            }
+        }
+    }
+}
+
+impl Tenant {
+    /// Waits while checkpoints are too far behind for this tenant to write more.
+    pub async fn room_to_write(&self) {
+        let checkpoints = &self.services.checkpoints;
+        let is_behind =
+            || checkpoints.unfolded_bytes.load(Relaxed) > 2 * self.services.config.checkpoint_after.0 as usize;
+        while is_behind() {
+            let shrank = checkpoints.shrank.notified();
+            if !is_behind() || self.with(Flush::Later, |state| Ok(state.unfolded_bytes)).unwrap_or(0) < MODEST_BYTES {
+                return;
+            }
+            checkpoints.wanted.notify_one();
+            shrank.await;
+        }
+    }
+}
+
+impl Node {
+    pub fn checkpoints_finished(&self) -> u64 {
+        self.services.checkpoints.finished.load(Relaxed)
+    }
+
+    /// Returns when all that was committed before the call is in the tables.
+    pub async fn checkpoint(self: &Arc<Self>) -> Result<()> {
+        // A task of its own, since it must not stop halfway when a request that asked for it goes away.
+        let node = self.clone();
+        let task = tokio::spawn(async move { node.fold_all().await.inspect_err(|error| node.services.fail(error)) });
+        task.await.unwrap_or_else(|_| Err(self.services.unavailable()))
+    }
+
+    async fn fold_all(&self) -> Result<()> {
+        let _turn = self.services.checkpoints.turn.lock().await;
+        let store = self.services.store()?;
+        let (mut folds, mut waits) = (Vec::<Fold>::new(), Vec::new());
+        for tenant in self.tenants() {
+            if let (Some(fold), receiver) =
+                tenant.with(Flush::Now, |state| Ok((state.engine.begin_fold()?, state.when_durable())))?
+            {
+                folds.push(fold);
+                waits.push((tenant, receiver));
+            }
+        }
+        if folds.is_empty() {
+            return Ok(());
+        }
+        for (tenant, receiver) in &mut waits {
+            tokio::select! {
+                durable = tenant.durable(receiver.take()) => durable?,
+                () = self.services.store_failed.notified() => return Err(self.services.unavailable()),
+            }
+        }
+        let fold = move || {
+            store.fold(&folds)?;
+            waits.iter().try_for_each(|(tenant, _)| tenant.with(Flush::Later, |state| Ok(state.engine.end_fold())))?;
+            folds.iter().try_for_each(|fold| store.trim(fold.partition, fold.position))
+        };
+        tokio::task::spawn_blocking(|| without_panic(fold)).await.map_err(|_| self.services.unavailable())??;
+        self.services.checkpoints.finished.fetch_add(1, Relaxed);
+        Ok(())
+    }
+}

@@ -1,0 +1,198 @@
+//! One process of a system. It drives each tenant's engine, and connects it to the store, the sandbox and delivery.
+
+mod attendant;
+mod catalogue;
+mod checkpoint;
+mod config;
+mod journal;
+mod tenant;
+mod tokens;
+mod uploads;
+mod workers;
+
+use std::{
+    fs::{self, File},
+    os::unix::fs::DirBuilderExt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::{Duration, SystemTime},
+};
+
+use anyhow::{Context, bail};
+use parking_lot::RwLock;
+use tokio::sync::Notify;
+
+pub use self::{catalogue::TenantView, config::Config, tenant::Tenant, tokens::ADMIN_TOKEN_FILE};
+use crate::{
+    budget::Budget,
+    model::{Code, Error, Result, Time, limits::Limits},
+    sandbox::{self, Sandbox},
+    store::{RedbStore, Store},
+};
+
+const REOPEN_PAUSE: Duration = Duration::from_secs(1);
+const TIDY_EVERY: Duration = Duration::from_secs(10);
+
+pub fn now() -> Time {
+    Time(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64))
+}
+
+fn random<const BYTES: usize>() -> [u8; BYTES] {
+    let mut bytes = [0; BYTES];
+    getrandom::fill(&mut bytes).expect("the operating system has random numbers");
+    bytes
+}
+
+/// A bug is then handled like a failed write, and the other work of the process goes on.
+fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+    outcome.unwrap_or_else(|_| Err(Code::Storage.because("an internal error occurred: see the server's log")))
+}
+
+/// What all tenants share.
+pub struct Services {
+    pub config: Config,
+    pub limits: Arc<Limits>,
+    /// Or why there is none now.
+    store: RwLock<Result<Arc<dyn Store>>>,
+    store_failed: Notify,
+    sandbox: Sandbox,
+    journal: journal::Journal,
+    workers: workers::Workers,
+    checkpoints: checkpoint::Checkpoints,
+    /// Requests under way, with their bodies and answers.
+    requests: Arc<Budget>,
+    is_closing: AtomicBool,
+}
+
+impl Services {
+    /// The files stay locked while anyone holds this, so work begun on one store never ends on the next.
+    fn store(&self) -> Result<Arc<dyn Store>> {
+        self.store.read().clone()
+    }
+
+    fn unavailable(&self) -> Error {
+        self.store().err().unwrap_or_else(|| Code::Unavailable.because("the tenant is not open now: try again"))
+    }
+
+    /// What is in memory may now differ from what is on disk. Nothing more is written until both are read anew.
+    fn fail(&self, error: &Error) {
+        let mut store = self.store.write();
+        if store.is_ok() {
+            tracing::error!("{error}; reopening the store");
+            *store = Err(Code::Unavailable.because(format!("{error}; send the request again with the same TIDs")));
+            self.store_failed.notify_one();
+        }
+    }
+}
+
+pub struct Node {
+    pub services: Arc<Services>,
+    catalogue: RwLock<catalogue::Catalogue>,
+    /// Held for each change to the catalogue.
+    catalogue_turn: tokio::sync::Mutex<()>,
+    _folder_lock: File,
+}
+
+impl Node {
+    /// Needs a multi-threaded tokio runtime.
+    pub async fn start(config: Config, admin_token: Option<String>) -> anyhow::Result<Arc<Self>> {
+        config.check()?;
+        let (data, cache) = (config.data.clone(), config.data.join("cache"));
+        let private = |folder| fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
+        private(&cache).with_context(|| format!("cannot make the data folder {}", data.display()))?;
+        let folder_lock =
+            File::create(data.join("lock")).with_context(|| format!("cannot write to {}", data.display()))?;
+        if folder_lock.try_lock().is_err() {
+            bail!("another Tidegate is using the data folder {}", data.display());
+        }
+        let limits = Arc::new(config.limits.clone());
+        // On Linux this still leads to our own code after an upgrade has replaced the file.
+        let compiler = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+        let sandbox =
+            Sandbox::new(sandbox::Options { cache, compiler, memory: config.guest_memory.0, limits: limits.clone() })?;
+        let services = Arc::new(Services {
+            store: RwLock::new(Err(Code::Unavailable.because("the store is not open yet"))),
+            store_failed: Notify::new(),
+            journal: journal::Journal::default(),
+            workers: workers::Workers::default(),
+            checkpoints: checkpoint::Checkpoints::default(),
+            requests: Budget::new(config.request_memory.0),
+            is_closing: AtomicBool::new(false),
+            sandbox,
+            limits,
+            config,
+        });
+        journal::start(&services)?;
+        workers::start(&services)?;
+        let node = Arc::new(Self {
+            services,
+            catalogue: RwLock::default(),
+            catalogue_turn: tokio::sync::Mutex::new(()),
+            _folder_lock: folder_lock,
+        });
+        node.open_store().await?;
+        node.bootstrap(admin_token).await?;
+        tokio::spawn(node.clone().look_after_store());
+        Ok(node)
+    }
+
+    async fn open_store(&self) -> Result<()> {
+        let _turn = self.catalogue_turn.lock().await;
+        let config = &self.services.config;
+        tokio::task::block_in_place(|| {
+            let store: Arc<dyn Store> =
+                Arc::new(RedbStore::open(&config.data.join("store"), config.store_cache.0 as usize)?);
+            *self.services.store.write() = Ok(store.clone());
+            self.load_catalogue(&store).inspect_err(|error| self.services.fail(error))
+        })
+    }
+
+    /// Writes checkpoints, and after a failure voids all that is in memory and recovers from the disk.
+    async fn look_after_store(self: Arc<Self>) {
+        let services = &self.services;
+        let mut tidy = tokio::time::interval_at(tokio::time::Instant::now() + TIDY_EVERY, TIDY_EVERY);
+        tidy.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        while !services.is_closing.load(Relaxed) {
+            if services.store().is_err() {
+                self.tenants().iter().for_each(|tenant| tenant.close());
+                tokio::time::sleep(REOPEN_PAUSE).await;
+                match self.open_store().await {
+                    Ok(()) => tracing::info!("the store is open again"),
+                    Err(error) => tracing::error!("{error}"),
+                }
+                continue;
+            }
+            tokio::select! {
+                () = services.store_failed.notified() => continue,
+                () = services.checkpoints.wanted.notified() => {}
+                _ = tidy.tick() => {
+                    services.sandbox.unload_unused();
+                    self.tenants().iter().for_each(|tenant| tenant.courier.close_idle());
+                }
+            }
+            self.checkpoint().await.ok();
+        }
+    }
+
+    pub fn health(&self) -> Result<()> {
+        self.services.store().map(drop)
+    }
+
+    /// Starts no more work, and answers those who wait.
+    pub fn begin_closing(&self) {
+        self.services.is_closing.store(true, Relaxed);
+        self.tenants().iter().for_each(|tenant| tenant.end_waits());
+    }
+
+    /// Units that are still running have had no effect, and run again after the next start.
+    pub async fn close(self: &Arc<Self>) -> Result<()> {
+        let folded = self.checkpoint().await;
+        let _turn = self.services.checkpoints.turn.lock().await;
+        self.tenants().iter().for_each(|tenant| tenant.close());
+        *self.services.store.write() = Err(Code::Unavailable.because("the server is shutting down"));
+        folded.map(drop)
+    }
+}
