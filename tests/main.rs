@@ -9,3 +9,4 @@ mod support;
 // Tenants and the sandbox.
 
 // The engine and the store on virtual time.
+mod simulation;

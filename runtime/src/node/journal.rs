@@ -1,31 +1,58 @@
-//! Group commit. One thread appends whatever the tenants have gathered during its last fsync; there is no timer.
+//! Group commit. One thread appends whatever the tenants have gathered during its last fsync. A request never waits
+//! for a timer: only what a busy worker commits waits, briefly, for the units that it is about to finish too.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::{Condvar, Mutex};
 
 use super::{Services, Tenant, tenant::Flush};
 
+/// A commit costs as much processor time as ten small units.
+const GATHER: Duration = Duration::from_millis(1);
+
 #[derive(Default)]
 pub struct Journal {
-    waiting: Mutex<Vec<Arc<Tenant>>>,
+    waiting: Mutex<Waiting>,
     wake: Condvar,
 }
 
+#[derive(Default)]
+struct Waiting {
+    tenants: Vec<Arc<Tenant>>,
+    is_urgent: bool,
+}
+
 impl Journal {
-    pub fn request(&self, tenant: Arc<Tenant>) {
-        self.waiting.lock().push(tenant);
-        self.wake.notify_one();
+    /// A tenant may ask twice, the second time urgently.
+    pub fn request(&self, tenant: Arc<Tenant>, is_urgent: bool) {
+        let mut waiting = self.waiting.lock();
+        let is_news = waiting.tenants.is_empty() || (is_urgent && !waiting.is_urgent);
+        waiting.tenants.push(tenant);
+        waiting.is_urgent |= is_urgent;
+        drop(waiting);
+        if is_news {
+            self.wake.notify_one();
+        }
+    }
+
+    /// A worker has run out of units, so there is nothing to gather.
+    pub fn hurry(&self) {
+        let mut waiting = self.waiting.lock();
+        if !waiting.tenants.is_empty() && !std::mem::replace(&mut waiting.is_urgent, true) {
+            self.wake.notify_one();
+        }
     }
 }
 
 pub fn start(services: &Arc<Services>) -> std::io::Result<()> {
     let services = services.clone();
     std::thread::Builder::new().name("journal".into()).spawn(move || {
+        let Journal { waiting, wake } = &services.journal;
         loop {
-            let mut waiting = services.journal.waiting.lock();
-            services.journal.wake.wait_while(&mut waiting, |waiting| waiting.is_empty());
-            let tenants = std::mem::take(&mut *waiting);
+            let mut waiting = waiting.lock();
+            wake.wait_while(&mut waiting, |waiting| waiting.tenants.is_empty());
+            wake.wait_while_for(&mut waiting, |waiting| !waiting.is_urgent, GATHER);
+            let Waiting { tenants, .. } = std::mem::take(&mut *waiting);
             drop(waiting);
             append(&services, &tenants);
         }
@@ -38,7 +65,7 @@ fn append(services: &Services, tenants: &[Arc<Tenant>]) {
     let (mut groups, mut ends) = (Vec::new(), Vec::new());
     for tenant in tenants {
         let taken = tenant.with(Flush::Later, |state| {
-            state.awaits_journal = false;
+            state.asked_journal = Flush::Later;
             state.engine.take_groups()
         });
         let taken = taken.unwrap_or_default();

@@ -53,8 +53,8 @@ pub(super) struct State {
     /// By rising position.
     held_back: VecDeque<(Position, Waiter)>,
     waits: HashMap<WaitId, oneshot::Sender<Signal>>,
-    /// The journal has yet to fetch its groups.
-    pub awaits_journal: bool,
+    /// How urgently, since the journal last fetched its groups.
+    pub asked_journal: Flush,
     /// When the attendant wakes by itself.
     pub planned_tick: Time,
     /// What the node's total holds for this tenant.
@@ -67,12 +67,14 @@ enum Waiter {
     Signal(oneshot::Sender<Signal>, Signal),
 }
 
-/// Whether a command's writes should go to the journal now.
-#[derive(Clone, Copy, PartialEq)]
+/// When a command's writes go to the journal.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(super) enum Flush {
-    Now,
-    /// Nobody is told of them yet, so they can share the fsync of what follows.
+    /// Only if it waits for them. Otherwise they share the fsync of what follows.
     Later,
+    /// With those of the units that are ready to run next.
+    Soon,
+    Now,
 }
 
 impl State {
@@ -135,7 +137,7 @@ impl Tenant {
             durable,
             held_back: VecDeque::new(),
             waits: HashMap::default(),
-            awaits_journal: false,
+            asked_journal: Flush::Later,
             planned_tick: Time::NEVER,
             unfolded_bytes: 0,
         });
@@ -165,6 +167,7 @@ impl Tenant {
         let mut guard = self.lock();
         let Some(state) = &mut *guard else { return Err(self.services.unavailable()) };
         state.engine.set_time(now());
+        let held_before = state.held_back.len();
         let outcome = without_panic(|| command(state));
         if let Err(error @ crate::model::Error { code: Code::Storage, .. }) = &outcome {
             // The command may have stopped halfway, and that must never reach the journal.
@@ -183,16 +186,21 @@ impl Tenant {
                 None => {}
             }
         }
-        let is_awaited = state.held_back.back().is_some_and(|(wanted, _)| *wanted == position);
-        let wants_journal = (flush == Flush::Now || is_awaited)
-            && state.engine.has_groups()
-            && !std::mem::replace(&mut state.awaits_journal, true);
+        let wants_worker = state.engine.wants_worker();
+        let flush = match flush {
+            Flush::Later if state.held_back.len() > held_before => Flush::Now,
+            Flush::Soon if !wants_worker => Flush::Now,
+            flush => flush,
+        };
+        let wants_journal = flush > state.asked_journal && state.engine.has_groups();
+        if wants_journal {
+            state.asked_journal = flush;
+        }
         let wants_attendant = state.planned_tick > Time(0)
             && (state.engine.wants_courier() || state.engine.next_tick() < state.planned_tick);
         if wants_attendant {
             state.planned_tick = Time(0);
         }
-        let wants_worker = state.engine.wants_worker();
         let log_grew = std::mem::replace(&mut state.last_log_id, state.engine.last_log_id()) != state.last_log_id;
         let unfolded = state.engine.unfolded_bytes();
         self.services.checkpoints.count(
@@ -209,7 +217,7 @@ impl Tenant {
             self.services.workers.offer(self);
         }
         if wants_journal {
-            self.services.journal.request(self.shared());
+            self.services.journal.request(self.shared(), flush == Flush::Now);
         }
         if wants_attendant {
             self.attention.notify_one();

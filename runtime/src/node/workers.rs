@@ -1,28 +1,39 @@
 //! The threads that run guests. Each takes the tenant that has had the least time for its weight, and gives one of
 //! its units a slice. A guest that waits for something holds no thread.
+//!
+//! Waking a thread costs more than running a small unit. So one worker takes all that a network thread has gathered
+//! in a round, and another is woken only when that one does not get through.
 
 use std::{
     cell::Cell,
     collections::VecDeque,
     sync::{Arc, atomic::Ordering::Relaxed},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use async_task::Runnable;
 use parking_lot::{Condvar, Mutex};
+use tokio::sync::Notify;
 
 use super::{Services, Tenant, tenant::Flush, without_panic};
 use crate::engine::Run;
 
+/// A worker that has been busy this long wakes another for what is still waiting.
+const RECRUIT_AFTER: Duration = Duration::from_millis(2);
+/// If no worker has come for more in this time, they are all in long slices.
+const LONG_SLICE: Duration = Duration::from_micros(200);
+
 thread_local! {
-    /// This thread is a worker that is about to look for work, so what it offers needs no other woken.
-    static LOOKS_NEXT: Cell<bool> = const { Cell::new(false) };
+    /// A worker comes back itself for what it offers.
+    static IS_WORKER: Cell<bool> = const { Cell::new(false) };
 }
 
 #[derive(Default)]
 pub struct Workers {
     line: Mutex<Line>,
     wake: Condvar,
+    /// For the task that wakes a worker at the end of a network thread's round.
+    wanted: Notify,
 }
 
 #[derive(Default)]
@@ -30,6 +41,9 @@ struct Line {
     claims: Vec<Claim>,
     /// The time used by the tenant that was last served. One that was idle starts here, not from what it has saved.
     floor: u64,
+    /// When a slice last began, unless a worker has found nothing to do since.
+    last_taken: Option<Instant>,
+    is_waking: bool,
 }
 
 /// A tenant that wants a worker.
@@ -44,52 +58,69 @@ struct Claim {
 impl Workers {
     /// The tenant may have a unit to start.
     pub fn offer(&self, tenant: &Tenant) {
-        self.claim(tenant, |claim| claim.may_start = true);
+        let mut line = self.line.lock();
+        line.claim(tenant).may_start = true;
+        let is_unattended = || line.last_taken.is_none_or(|taken| taken.elapsed() > LONG_SLICE);
+        if !IS_WORKER.get() && !line.is_waking && is_unattended() {
+            line.is_waking = true;
+            self.wanted.notify_one();
+        }
     }
 
-    fn claim(&self, tenant: &Tenant, change: impl FnOnce(&mut Claim)) {
+    fn resume(&self, tenant: &Tenant, runnable: Runnable) {
+        self.line.lock().claim(tenant).woken.push_back(runnable);
+        self.wake.notify_one();
+    }
+
+    /// A unit to resume, or else to start, and when its slice begins.
+    fn next(
+        &self,
+        services: &Services,
+        busy_since: &mut Instant,
+        mut now: Instant,
+    ) -> (Arc<Tenant>, Option<Runnable>, Instant) {
         let mut line = self.line.lock();
-        let index = line.claims.iter().position(|claim| claim.tenant.id == tenant.id).unwrap_or_else(|| {
-            tenant.cpu_used.fetch_max(line.floor, Relaxed);
-            line.claims.push(Claim {
+        loop {
+            let used = line.claims.iter().map(|claim| claim.tenant.cpu_used.load(Relaxed));
+            let Some((index, least)) = used.enumerate().min_by_key(|(_, used)| *used) else {
+                line.last_taken = None;
+                services.journal.hurry();
+                self.wake.wait(&mut line);
+                now = Instant::now();
+                *busy_since = now;
+                continue;
+            };
+            (line.floor, line.last_taken) = (line.floor.max(least), Some(now));
+            let claim = &mut line.claims[index];
+            let runnable = if claim.may_start && claim.starts_next { None } else { claim.woken.pop_front() };
+            claim.starts_next = runnable.is_some();
+            claim.may_start &= runnable.is_some();
+            let stays = claim.may_start || !claim.woken.is_empty();
+            let tenant = if stays { claim.tenant.clone() } else { line.claims.swap_remove(index).tenant };
+            return (tenant, runnable, now);
+        }
+    }
+
+    fn recruit(&self) {
+        if !self.line.lock().claims.is_empty() {
+            self.wake.notify_one();
+        }
+    }
+}
+
+impl Line {
+    fn claim(&mut self, tenant: &Tenant) -> &mut Claim {
+        let index = self.claims.iter().position(|claim| claim.tenant.id == tenant.id).unwrap_or_else(|| {
+            tenant.cpu_used.fetch_max(self.floor, Relaxed);
+            self.claims.push(Claim {
                 tenant: tenant.shared(),
                 may_start: false,
                 woken: VecDeque::new(),
                 starts_next: true,
             });
-            line.claims.len() - 1
+            self.claims.len() - 1
         });
-        change(&mut line.claims[index]);
-        drop(line);
-        if !LOOKS_NEXT.get() {
-            self.wake.notify_one();
-        }
-    }
-
-    /// A unit to resume, or else to start.
-    fn next(&self) -> (Arc<Tenant>, Option<Runnable>) {
-        let mut line = self.line.lock();
-        loop {
-            let used = line.claims.iter().map(|claim| claim.tenant.cpu_used.load(Relaxed));
-            let Some((index, least)) = used.enumerate().min_by_key(|(_, used)| *used) else {
-                self.wake.wait(&mut line);
-                continue;
-            };
-            line.floor = line.floor.max(least);
-            let claim = &mut line.claims[index];
-            let runnable = if claim.may_start && claim.starts_next { None } else { claim.woken.pop_front() };
-            claim.starts_next = runnable.is_some();
-            claim.may_start &= runnable.is_some();
-            let tenant = if claim.may_start || !claim.woken.is_empty() {
-                claim.tenant.clone()
-            } else {
-                line.claims.swap_remove(index).tenant
-            };
-            if !line.claims.is_empty() {
-                self.wake.notify_one();
-            }
-            return (tenant, runnable);
-        }
+        &mut self.claims[index]
     }
 }
 
@@ -98,21 +129,43 @@ pub fn start(services: &Arc<Services>) -> std::io::Result<()> {
         let (services, runtime) = (services.clone(), tokio::runtime::Handle::current());
         std::thread::Builder::new().name("worker".into()).spawn(move || {
             let _for_timers = runtime.enter();
-            loop {
-                let (tenant, runnable) = services.workers.next();
-                let began = Instant::now();
-                LOOKS_NEXT.set(false);
-                if let Err(error) = without_panic(|| Ok(runnable.or_else(|| start_run(&tenant)).map(Runnable::run))) {
-                    // The engine would wait for the lost run for ever.
-                    services.fail(&error);
-                }
-                tenant
-                    .cpu_used
-                    .fetch_add(began.elapsed().as_nanos() as u64 / u64::from(tenant.terms().weight), Relaxed);
-            }
+            IS_WORKER.set(true);
+            work(&services);
         })?;
     }
+    let services = services.clone();
+    tokio::spawn(async move {
+        let workers = &services.workers;
+        loop {
+            workers.wanted.notified().await;
+            // To the back of the round, behind the requests that have arrived with this one.
+            tokio::task::yield_now().await;
+            workers.line.lock().is_waking = false;
+            workers.recruit();
+        }
+    });
     Ok(())
+}
+
+fn work(services: &Services) {
+    let (mut busy_since, mut now) = (Instant::now(), Instant::now());
+    loop {
+        let (tenant, resumed, began) = services.workers.next(services, &mut busy_since, now);
+        let slice = || {
+            let runnable = resumed.or_else(|| start_run(&tenant));
+            if began - busy_since > RECRUIT_AFTER {
+                busy_since = began;
+                services.workers.recruit();
+            }
+            Ok(runnable.map(Runnable::run))
+        };
+        if let Err(error) = without_panic(slice) {
+            // The engine would wait for the lost run for ever.
+            services.fail(&error);
+        }
+        now = Instant::now();
+        tenant.cpu_used.fetch_add((now - began).as_nanos() as u64 / u64::from(tenant.terms().weight), Relaxed);
+    }
 }
 
 fn start_run(tenant: &Arc<Tenant>) -> Option<Runnable> {
@@ -122,7 +175,7 @@ fn start_run(tenant: &Arc<Tenant>) -> Option<Runnable> {
     let run = tenant.with(Flush::Later, |state| state.engine.start_run()).ok()??;
     let resume = {
         let tenant = tenant.clone();
-        move |runnable| tenant.services.workers.claim(&tenant, |claim| claim.woken.push_back(runnable))
+        move |runnable| tenant.services.workers.resume(&tenant, runnable)
     };
     let (runnable, task) = async_task::spawn(run_unit(tenant.clone(), run), resume);
     task.detach();
@@ -133,11 +186,7 @@ async fn run_unit(tenant: Arc<Tenant>, run: Run) {
     let id = run.id;
     tenant.room_to_write().await;
     let (report, kept) = tenant.services.sandbox.run(Arc::new(run), tenant.clone()).await;
-    LOOKS_NEXT.set(true);
-    tenant
-        .with(Flush::Now, |state| {
-            // Before the lock is let go, so that the next unit of the queue finds the instance.
-            Ok(state.engine.finish_run(id, report)?.then(|| kept.keep()))
-        })
-        .ok();
+    // The instance is put back before the lock is let go, so that the next unit of the queue finds it.
+    let finish = |state: &mut super::tenant::State| Ok(state.engine.finish_run(id, report)?.then(|| kept.keep()));
+    tenant.with(Flush::Soon, finish).ok();
 }
