@@ -3,10 +3,24 @@
 mod support;
 
 // Modules, units and durability.
+mod arguments;
+mod command_line;
+mod conflicts;
+mod durability;
+mod manual;
+mod modules;
+mod tids;
+mod units;
 
 // Queues, schedulers and the exchange between systems.
 
 // Tenants and the sandbox.
+mod languages;
+mod limits;
+mod roles;
+mod serving;
+mod tenants;
+mod wasi;
 
 // The engine and the store on virtual time.
 mod simulation;

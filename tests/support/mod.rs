@@ -2,6 +2,7 @@
 
 mod api;
 mod server;
+pub mod short;
 
 use std::{
     path::{Path, PathBuf},

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use compact_str::CompactString;
 use hyper::HeaderMap;
 use serde::{
-    Deserialize,
+    Deserialize, Serialize,
     de::{DeserializeOwned, value},
 };
 use smallvec::SmallVec;
@@ -28,6 +28,8 @@ const DEFAULT_PAGE: usize = 100;
 const LARGEST_PAGE: usize = 10_000;
 /// A filter that passes few rows ends its page after this many stretches of them.
 const STRETCHES_IN_PAGE: usize = 2000;
+/// A page also ends with the stretch that takes it past this.
+const PAGE_BYTES: u64 = 4 << 20;
 const LONGEST_WAIT: Span = Span::seconds(3600);
 const LONGEST_REASON: usize = 2000;
 /// Work on a larger body takes long enough to hold up the other connections of a thread.
@@ -88,6 +90,20 @@ pub struct Request {
 #[serde(deny_unknown_fields)]
 struct Reason {
     reason: Option<String>,
+}
+
+/// Counts the bytes that are written to it.
+struct Size(u64);
+
+impl std::io::Write for Size {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0 += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
 }
 
 fn parse<T: FromStr<Err: Display>>(name: &str, value: &str) -> Result<T> {
@@ -164,14 +180,25 @@ impl Request {
     }
 
     /// The page that `cursor` and `limit` ask for. Other commands get the engine between its stretches.
-    pub async fn page<T>(&self, list: impl Fn(&Engine, Option<&str>, usize) -> Result<Page<T>>) -> Result<Page<T>> {
+    pub async fn page<T: Serialize>(
+        &self,
+        list: impl Fn(&Engine, Option<&str>, usize) -> Result<Page<T>>,
+    ) -> Result<Page<T>> {
         let limit = self.limit()?;
         let mut page = Page { items: Vec::new(), next: self.optional("cursor")? };
+        let (mut size, mut reservation) = (Size(0), self.tenant.admit_request()?);
         for _ in 0..STRETCHES_IN_PAGE {
             let stretch = self.tenant.peek(|engine| list(engine, page.next.as_deref(), limit - page.items.len()))?;
+            serde_json::to_writer(&mut size, &stretch.items).ok();
+            if !reservation.grow_to(size.0) {
+                refuse!(
+                    Unavailable,
+                    "the tenant has its share of `request_memory` in listings under way: ask again shortly"
+                );
+            }
             page.items.extend(stretch.items);
             page.next = stretch.next;
-            if page.next.is_none() || page.items.len() >= limit {
+            if page.next.is_none() || page.items.len() >= limit || size.0 >= PAGE_BYTES {
                 break;
             }
             tokio::task::yield_now().await;

@@ -102,6 +102,10 @@ impl Response {
     }
 }
 
+fn remedy(failure: &str) -> &'static str {
+    if failure.contains("certificate") { "for a private CA, give --ca" } else { "is `tidegate serve` running?" }
+}
+
 impl Client {
     pub fn new(url: &str, token: &str) -> Self {
         Self {
@@ -134,7 +138,8 @@ impl Client {
     pub async fn send(&mut self, request: Request) -> anyhow::Result<Response> {
         let Request { method, target, headers, body } = request.header("tidegate-tenant", self.tenant.clone());
         let builder = hyper::Request::builder().method(method).uri(format!("{}{target}", self.url));
-        let builder = headers.into_iter().fold(builder, |builder, (name, value)| builder.header(name, value));
+        let builder =
+            headers.into_iter().fold(builder, |builder, (name, value)| builder.header(name, value.as_bytes()));
         let request = builder.header(header::AUTHORIZATION, format!("Bearer {}", self.token)).body(Full::new(body));
         let mut request = request.ok().filter(|request| request.uri().scheme().is_some()).with_context(|| {
             format!(
@@ -151,7 +156,7 @@ impl Client {
             None => {
                 let connected = net::connect(request.uri(), Reach::Anywhere, self.ca.as_deref()).await;
                 let (sender, connection) =
-                    connected.map_err(|error| anyhow::anyhow!("{error}; is `tidegate serve` running?"))?;
+                    connected.map_err(|error| anyhow::anyhow!("{error}; {}", remedy(&error.message)))?;
                 tokio::spawn(connection);
                 self.connection.insert(sender)
             }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{
     Engine, ROWS_AT_ONCE,
-    journal::decode,
+    journal::{decode, encode},
     keys::{self, Parts, Space},
 };
 use crate::{
@@ -25,6 +25,8 @@ use crate::{
 };
 
 const MOST_MODULES: usize = 1000;
+/// Those of a tenant's active versions stay in memory, where they take some twenty times their stored size.
+const SIGNATURE_BYTES: usize = 4 << 20;
 const ENV_BYTES: usize = 64 << 10;
 const VERSIONS_SHOWN: u32 = 100;
 
@@ -209,6 +211,9 @@ impl Engine {
 
     fn install(&mut self, name: &Name, module: Option<Module>, misfits: Option<&mut Misfits>) -> Result<bool> {
         let changed = self.modules.with(name, module);
+        if changed.0.values().map(|module| encode(&module.version.functions).len()).sum::<usize>() > SIGNATURE_BYTES {
+            refuse!(TooLarge, "the signatures of a tenant's modules can come to {SIGNATURE_BYTES} bytes");
+        }
         let functions = |modules: &Modules| modules.0.get(name).map(|module| module.version.clone());
         let may_break = functions(&self.modules)
             .is_some_and(|old| functions(&changed).is_none_or(|new| new.functions != old.functions));

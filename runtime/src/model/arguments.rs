@@ -153,7 +153,8 @@ impl<'de> Visitor<'de> for Fields<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Vec<Value>, A::Error> {
         let Self { fields, noun, walk } = self;
-        // A field that is left out takes room too.
+        // A field that is left out takes room too, and so does the copy of its name.
+        walk.bytes.update(|bytes| bytes + fields.iter().map(|field| field.name.len() as u64).sum::<u64>());
         walk.count_values(fields.len())?;
         let mut values = vec![None; fields.len()];
         while let Some(key) = map.next_key::<CompactString>()? {

@@ -100,9 +100,14 @@ pub fn compile_in_this_process(path: &Path, memory: u64, time: std::time::Durati
 }
 
 fn compile(wasm: &[u8]) -> Result<(Vec<u8>, Vec<Function>), String> {
-    let wasm =
-        if wasmparser::Parser::is_core_wasm(wasm) { Cow::Owned(into_component(wasm)?) } else { Cow::Borrowed(wasm) };
     let wasmtime = wasmtime::Engine::new(&code_config()).map_err(|error| format!("{error:#}"))?;
+    let wasm = if wasmparser::Parser::is_core_wasm(wasm) {
+        // The encoder panics on a file that is cut short.
+        wasmtime::Module::validate(&wasmtime, wasm).map_err(|error| format!("the module is not valid: {error:#}"))?;
+        Cow::Owned(into_component(wasm)?)
+    } else {
+        Cow::Borrowed(wasm)
+    };
     let component =
         Component::from_binary(&wasmtime, &wasm).map_err(|error| format!("the module is not valid: {error:#}"))?;
     host::linker(&wasmtime).and_then(|linker| linker.instantiate_pre(&component)).map_err(|error| {

@@ -256,6 +256,7 @@ fn explain(trap: &wasmtime::Error, last_words: &str, run: &Run) -> String {
         _ if matches!(trap.downcast_ref(), Some(component::ResourceTableError::Full)) => {
             format!("the guest holds more than the limit of {MOST_HANDLES} open handles")
         }
+        _ if cause.contains("handle limit") => "the guest holds too many open handles to its own resources".into(),
         _ if cause.contains("fuel") => format!(
             "the guest handed over more at once than fits the limit `unit_memory` of {}",
             run.limits.unit_memory

@@ -10,6 +10,10 @@ use crate::model::signature::{Case, Field, Function, Signature, Type};
 /// A few type definitions that use each other twice spell out to millions, and all of them would stay in memory.
 const MOST_TYPES: usize = 50_000;
 const MOST_NAME_BYTES: usize = 2 << 20;
+/// Functions, and the fields or cases of a type, are searched one by one for each name in a call.
+const MOST_MEMBERS: usize = 1000;
+/// Each value that crosses into or out of a guest gets its own copy of its field's or case's name.
+const LONGEST_MEMBER: usize = 128;
 
 pub fn of(component: &Component) -> Result<Vec<Function>, String> {
     let wasmtime = component.engine();
@@ -28,7 +32,26 @@ pub fn of(component: &Component) -> Result<Vec<Function>, String> {
             _ => {}
         }
     }
+    if functions.len() > MOST_MEMBERS {
+        return Err(format!("the module exports more than {MOST_MEMBERS} functions"));
+    }
     reader.check().map(|()| functions)
+}
+
+fn check_members(ty: &Wit) -> Result<(), String> {
+    let names: Vec<_> = match ty {
+        Wit::Record(record) => record.fields().map(|field| field.name).collect(),
+        Wit::Variant(variant) => variant.cases().map(|case| case.name).collect(),
+        Wit::Enum(cases) => cases.names().collect(),
+        Wit::Flags(flags) => flags.names().collect(),
+        _ => return Ok(()),
+    };
+    if names.len() > MOST_MEMBERS || names.iter().any(|name| name.len() > LONGEST_MEMBER) {
+        return Err(format!(
+            "one of its types has more than {MOST_MEMBERS} fields or cases, or a name longer than {LONGEST_MEMBER} bytes"
+        ));
+    }
+    Ok(())
 }
 
 #[derive(Default)]
@@ -72,6 +95,7 @@ impl Reader {
     fn ty(&mut self, ty: &Wit) -> Result<Type, String> {
         self.types += 1;
         self.check()?;
+        check_members(ty)?;
         let integer = |signed, bits| Type::Integer { signed, bits };
         let uncarried = |what| Err(format!("it takes or returns {what}, which JSON cannot carry"));
         Ok(match ty {
