@@ -85,6 +85,7 @@ pub trait Parts: Sized {
 }
 
 impl Parts for Key {
+    #[inline]
     fn raw(mut self, bytes: impl AsRef<[u8]>) -> Self {
         self.extend_from_slice(bytes.as_ref());
         self

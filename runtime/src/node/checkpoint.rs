@@ -86,7 +86,7 @@ impl Node {
         for (tenant, receiver) in &mut waits {
             tokio::select! {
                 durable = tenant.durable(receiver.take()) => durable?,
-                () = self.services.store_failed.notified() => return Err(self.services.unavailable()),
+                () = self.services.store_failed() => return Err(self.services.unavailable()),
             }
         }
         let fold = move || {

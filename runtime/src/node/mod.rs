@@ -22,7 +22,7 @@ use std::{
 
 use anyhow::{Context, bail};
 use parking_lot::RwLock;
-use tokio::sync::Notify;
+use tokio::sync::watch;
 
 pub use self::{catalogue::TenantView, config::Config, tenant::Tenant, tokens::ADMIN_TOKEN_FILE};
 use crate::{
@@ -56,8 +56,7 @@ pub struct Services {
     pub config: Config,
     pub limits: Arc<Limits>,
     /// Or why there is none now.
-    store: RwLock<Result<Arc<dyn Store>>>,
-    store_failed: Notify,
+    store: watch::Sender<Result<Arc<dyn Store>>>,
     sandbox: Sandbox,
     journal: journal::Journal,
     workers: workers::Workers,
@@ -70,7 +69,7 @@ pub struct Services {
 impl Services {
     /// The files stay locked while anyone holds this, so work begun on one store never ends on the next.
     fn store(&self) -> Result<Arc<dyn Store>> {
-        self.store.read().clone()
+        self.store.borrow().clone()
     }
 
     fn unavailable(&self) -> Error {
@@ -79,12 +78,18 @@ impl Services {
 
     /// What is in memory may now differ from what is on disk. Nothing more is written until both are read anew.
     fn fail(&self, error: &Error) {
-        let mut store = self.store.write();
-        if store.is_ok() {
-            tracing::error!("{error}; reopening the store");
-            *store = Err(Code::Unavailable.because(format!("{error}; send the request again with the same TIDs")));
-            self.store_failed.notify_one();
-        }
+        self.store.send_if_modified(|store| {
+            let was_open = store.is_ok();
+            if was_open {
+                tracing::error!("{error}; reopening the store");
+                *store = Err(Code::Unavailable.because(format!("{error}; send the request again with the same TIDs")));
+            }
+            was_open
+        });
+    }
+
+    async fn store_failed(&self) {
+        self.store.subscribe().wait_for(Result::is_err).await.ok();
     }
 }
 
@@ -114,8 +119,7 @@ impl Node {
         let sandbox =
             Sandbox::new(sandbox::Options { cache, compiler, memory: config.guest_memory.0, limits: limits.clone() })?;
         let services = Arc::new(Services {
-            store: RwLock::new(Err(Code::Unavailable.because("the store is not open yet"))),
-            store_failed: Notify::new(),
+            store: watch::Sender::new(Err(Code::Unavailable.because("the store is not open yet"))),
             journal: journal::Journal::default(),
             workers: workers::Workers::default(),
             checkpoints: checkpoint::Checkpoints::default(),
@@ -145,7 +149,7 @@ impl Node {
         tokio::task::block_in_place(|| {
             let store: Arc<dyn Store> =
                 Arc::new(RedbStore::open(&config.data.join("store"), config.store_cache.0 as usize)?);
-            *self.services.store.write() = Ok(store.clone());
+            self.services.store.send_replace(Ok(store.clone())).ok();
             self.load_catalogue(&store).inspect_err(|error| self.services.fail(error))
         })
     }
@@ -166,7 +170,7 @@ impl Node {
                 continue;
             }
             tokio::select! {
-                () = services.store_failed.notified() => continue,
+                () = services.store_failed() => continue,
                 () = services.checkpoints.wanted.notified() => {}
                 _ = tidy.tick() => {
                     services.sandbox.unload_unused();
@@ -192,7 +196,7 @@ impl Node {
         let folded = self.checkpoint().await;
         let _turn = self.services.checkpoints.turn.lock().await;
         self.tenants().iter().for_each(|tenant| tenant.close());
-        *self.services.store.write() = Err(Code::Unavailable.because("the server is shutting down"));
+        self.services.store.send_replace(Err(Code::Unavailable.because("the server is shutting down"))).ok();
         folded.map(drop)
     }
 }

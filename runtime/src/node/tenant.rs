@@ -3,10 +3,7 @@
 
 use std::{
     collections::VecDeque,
-    sync::{
-        Arc, Weak,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+    sync::{Arc, Weak, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
@@ -38,8 +35,7 @@ pub struct Tenant {
     pub(super) courier: Courier,
     pub(super) attention: Notify,
     pub log_grew: Notify,
-    /// Nanoseconds on workers, divided by its weight.
-    pub(super) cpu_used: AtomicU64,
+    pub(super) share: super::workers::Share,
     /// One change of modules at a time.
     pub(super) module_turn: tokio::sync::Mutex<()>,
     requests: Arc<Account>,
@@ -110,7 +106,7 @@ impl Tenant {
             courier: Courier::new(&services.limits),
             attention: Notify::new(),
             log_grew: Notify::new(),
-            cpu_used: AtomicU64::new(0),
+            share: Default::default(),
             module_turn: tokio::sync::Mutex::new(()),
             requests: services.requests.account(),
             rate_debt: Mutex::new(Instant::now()),
