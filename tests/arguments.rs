@@ -100,3 +100,15 @@ fn a_function_with_one_string_or_bytes_takes_a_raw_body() {
     let bytes = Vec::from_iter((0..=255).cycle().take(1 << 20));
     assert!(raw("echo-bytes", bytes.clone()).expect(200)["results"][0] == BASE64_STANDARD.encode(bytes));
 }
+
+#[test]
+fn a_result_that_outgrows_the_units_first_reservation_still_comes_back_once() {
+    let server = serving("", &["probe"]);
+    let append = json!({"function": "probe.append", "args": {"list": "l", "item": "once"}});
+    let put = json!({"function": "probe.put", "args": {"table": "t", "key": "k", "value": "x".repeat(12 << 20)}});
+    server.post("units?wait=100s", json!({"units": [{"calls": [put]}]})).expect(200);
+    let get = json!({"function": "probe.get", "args": {"table": "t", "key": "k"}});
+    let done = &server.post("units?wait=100s", json!({"units": [{"calls": [append, get]}]})).expect(200)["units"][0];
+    assert_eq!((done["results"][1].as_str().unwrap().len(), &done["attempt_count"]), (12 << 20, &json!(1)));
+    assert_eq!(row(&server, "lists", "l"), json!(["once"]));
+}

@@ -18,7 +18,7 @@ const ACCOUNTS: u64 = 5;
 fn insist(api: &Api, commit: &Value, wait: &str) {
     let send = || Answer::try_from(api.json(Method::POST, &format!("units?wait={wait}"), commit));
     let answer = eventually("the commit is answered", || send().filter(|answer| answer.status < 500));
-    assert!(matches!(answer.status, 200 | 202), "{answer:?}");
+    assert!(answer.status == 200 || (answer.status == 202 && wait == "0s"), "{answer:?}");
 }
 
 /// Returns how many units it has put into each of its queues.

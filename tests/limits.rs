@@ -198,3 +198,39 @@ fn signatures_cannot_make_a_small_call_or_upload_cost_the_server_much() {
     server.upload_bytes("two", wordy.clone()).expect(200);
     server.upload_bytes("three", wordy).refused(413, "too_large", "signatures");
 }
+
+#[test]
+fn results_that_a_guest_keeps_waiting_count_against_the_memory_for_guests() {
+    let server =
+        Server::with_config("guest_memory = \"128MiB\"\n[limits]\nunit_memory = \"64MiB\"\nunit_run_time = \"500ms\"");
+    // A million numbers take 2 MB in the guest, and 48 MB in the host until `post-return` has ended.
+    let module = wat::parse_str(
+        r#"(component
+            (core module $m (memory (export "memory") 32) (data (i32.const 4) "\40\42\0f\00")
+                (func (export "run") (result i32) i32.const 0)
+                (func (export "spin") (param i32) (loop (br 0))))
+            (core instance $i (instantiate $m))
+            (func (export "run") (result (list u16))
+                (canon lift (core func $i "run") (memory (core memory $i "memory")) (post-return (core func $i "spin")))))"#,
+    );
+    server.upload_bytes("m", module.unwrap()).expect(200);
+    let before = peak_mib(&server);
+    server.submit((0..7).map(|_| unit("", &[], "m.run", json!({})))).expect(202);
+    until("all have failed", || server.items("units?status=failed").len() == 7);
+    assert_has(server.items("units")[0]["error"].as_str().unwrap(), "`unit_run_time`");
+    assert!(peak_mib(&server) < before + 200, "from {before} to {} MiB", peak_mib(&server));
+}
+
+#[test]
+fn no_more_units_start_while_the_arguments_of_those_running_fill_a_units_memory() {
+    let server = serving("[limits]\nunit_memory = \"8MiB\"\nunit_run_time = \"1h\"", &["rogue", "probe"]);
+    let calls =
+        json!([{"function": "rogue.spin"}, {"function": "probe.log", "args": {"message": "x".repeat(2 << 20)}}]);
+    server.submit(vec![json!({"calls": calls}); 10]).expect(202);
+    for left in [10, 6] {
+        until("four run", || server.get("usage").expect(200)["running"] == 4);
+        assert_eq!(server.items("units?status=queued").len(), left - 4);
+        server.post("bulk/units/cancel", json!({"status": "running"})).expect(200);
+        until("they have failed", || server.items("units?status=failed").len() == 14 - left);
+    }
+}

@@ -17,6 +17,7 @@ mod units;
 // Tenants and the sandbox.
 mod languages;
 mod limits;
+mod odd_input;
 mod roles;
 mod serving;
 mod tenants;

@@ -31,7 +31,7 @@ fn a_guest_gets_of_wasi_only_what_it_was_granted() {
     let limits = "workers = 1\n[limits]\nunit_run_time = \"3s\"\nunit_memory = \"64MiB\"\ncompile_time = \"10m\"";
     let mut server = serving(limits, &["wasi-probe"]);
     what_it_prints_goes_to_the_log(&server);
-    it_has_no_files_and_no_sockets(&server);
+    it_has_no_files_and_no_name_lookup(&server);
     http_needs_a_grant_of_the_address_and_method(&server);
     a_sleeper_holds_no_worker_and_meets_the_time_limit(&server);
     leaked_handles_fail_the_unit(&server);
@@ -44,11 +44,11 @@ fn what_it_prints_goes_to_the_log(server: &Server) {
     assert_eq!(done["attempts"][0]["log"], json!(["to stdout", "to stderr"]));
 }
 
-fn it_has_no_files_and_no_sockets(server: &Server) {
+fn it_has_no_files_and_no_name_lookup(server: &Server) {
     let file = server.folder.path().join("tidegate.toml");
     fails(server, "wasi-probe.read-file", json!({"path": file}), "No such file");
     let (port, requests) = web_server();
-    fails(server, "wasi-probe.connect", json!({"host": "127.0.0.1", "port": port}), "Permission denied");
+    fails(server, "wasi-probe.connect", json!({"host": "127.0.0.1", "port": port}), "Non-recoverable error");
     assert!(requests.try_recv().is_err());
 }
 
@@ -106,4 +106,39 @@ fn settings_are_its_environment_and_secrets_are_never_shown(server: &mut Server)
     server.kill_and_restart();
     let seen = ["PLANT", "KEY", "OLD", "PATH"].map(|name| server.call("wasi-probe.env", json!({"name": name})));
     assert_eq!(json!(seen), json!(["1000", "hunter2", null, null]));
+}
+
+#[test]
+fn a_guest_cannot_open_a_socket_whatever_hosts_are_granted() {
+    let server = Server::start();
+    server.patch("tenants/default", json!({"hosts": ["127.0.0.1 *"]})).expect(200);
+    let codes = "unknown access-denied not-supported invalid-argument out-of-memory timeout concurrency-conflict \
+        not-in-progress would-block invalid-state new-socket-limit address-not-bindable address-in-use \
+        remote-unreachable connection-refused connection-reset connection-aborted datagram-too-large \
+        name-unresolvable temporary-resolver-failure permanent-resolver-failure";
+    let codes = String::from_iter(codes.split(' ').map(|code| format!(" {code:?}")));
+    for kind in ["tcp", "udp"] {
+        // Returns the result's case and its payload.
+        let module = wat::parse_str(format!(
+            r#"(component
+                (import "wasi:sockets/{kind}@0.2.0" (instance $sockets (export "{kind}-socket" (type (sub resource)))))
+                (alias export $sockets "{kind}-socket" (type $socket))
+                (import "wasi:sockets/{kind}-create-socket@0.2.0" (instance $create
+                    (export "{kind}-socket" (type $own (eq $socket)))
+                    (type $f (enum "ipv4" "ipv6")) (export "ip-address-family" (type $family (eq $f)))
+                    (type $c (enum {codes})) (export "error-code" (type $code (eq $c)))
+                    (export "create-{kind}-socket"
+                        (func (param "address-family" $family) (result (result (own $own) (error $code)))))))
+                (core module $heap (memory (export "memory") 1))
+                (core instance $heap (instantiate $heap))
+                (core func $create (canon lower (func $create "create-{kind}-socket") (memory (core memory $heap "memory"))))
+                (core module $m (import "" "create" (func $create (param i32 i32)))
+                    (func (export "run") (result i32) (call $create (i32.const 0) (i32.const 0)) i32.const 0))
+                (core instance $i (instantiate $m (with "" (instance (export "create" (func $create))))))
+                (func (export "run") (result (tuple u32 u32))
+                    (canon lift (core func $i "run") (memory (core memory $heap "memory")))))"#
+        ));
+        server.upload_bytes(kind, module.unwrap()).expect(200);
+        assert_eq!(server.call(&format!("{kind}.run"), json!({})), json!([1, 1]), "{kind}: err(access-denied)");
+    }
 }

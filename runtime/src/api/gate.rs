@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout_at};
 use super::{
     connections::Connection,
     reply::{Reply, Response},
-    request::{Parameters, Request},
+    request::{Parameters, Request, make_room_for_answer},
     routes::{Route, routes},
 };
 use crate::{
@@ -88,12 +88,7 @@ impl Gate {
         if reply.len() <= SMALL {
             return Ok(reply.into_response(None));
         }
-        if !reservation.grow_to(reply.len()) {
-            refuse!(
-                Unavailable,
-                "the tenant has its share of `request_memory` in answers under way: ask again shortly"
-            );
-        }
+        make_room_for_answer(&mut reservation, reply.len())?;
         Ok(reply.into_response(Some(reservation)))
     }
 

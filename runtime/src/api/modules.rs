@@ -1,6 +1,9 @@
 //! Modules, and the tables that they write.
 
-use super::{reply::Reply, request::Request};
+use super::{
+    reply::Reply,
+    request::{Request, make_room_for_answer},
+};
 use crate::model::{Name, Result, view::Page};
 
 pub async fn list(request: Request) -> Result<Reply> {
@@ -39,5 +42,9 @@ pub async fn list_rows(request: Request) -> Result<Reply> {
 
 pub async fn row(request: Request) -> Result<Reply> {
     let (table, key) = (request.required("table")?, request.parameters.text("key")?.unwrap_or(""));
-    Ok(Reply::bytes(request.tenant.query(|engine| engine.row(&table, key)).await?))
+    // A large row is counted before it waits to be durable.
+    let (row, mut reservation) =
+        (request.tenant.peek(|engine| engine.row(&table, key)), request.tenant.admit_request()?);
+    make_room_for_answer(&mut reservation, row.as_ref().map_or(0, |row| row.len() as u64))?;
+    request.tenant.query(|_| row).await.map(Reply::bytes)
 }

@@ -12,6 +12,7 @@ use serde::{
 use smallvec::SmallVec;
 
 use crate::{
+    budget::Reservation,
     engine::Engine,
     model::{
         Code, Result, Span,
@@ -106,6 +107,13 @@ impl std::io::Write for Size {
     }
 }
 
+pub fn make_room_for_answer(reservation: &mut Reservation, bytes: u64) -> Result<()> {
+    if !reservation.grow_to(bytes) {
+        refuse!(Unavailable, "the tenant has its share of `request_memory` in answers under way: ask again shortly");
+    }
+    Ok(())
+}
+
 fn parse<T: FromStr<Err: Display>>(name: &str, value: &str) -> Result<T> {
     value.parse().map_err(|error| Code::BadRequest.because(format!("{name}: {error}")))
 }
@@ -190,12 +198,7 @@ impl Request {
         for _ in 0..STRETCHES_IN_PAGE {
             let stretch = self.tenant.peek(|engine| list(engine, page.next.as_deref(), limit - page.items.len()))?;
             serde_json::to_writer(&mut size, &stretch.items).ok();
-            if !reservation.grow_to(size.0) {
-                refuse!(
-                    Unavailable,
-                    "the tenant has its share of `request_memory` in listings under way: ask again shortly"
-                );
-            }
+            make_room_for_answer(&mut reservation, size.0)?;
             page.items.extend(stretch.items);
             page.next = stretch.next;
             if page.next.is_none() || page.items.len() >= limit || size.0 >= PAGE_BYTES {

@@ -103,6 +103,7 @@ struct Running {
     candidate: Candidate,
     lane: LaneId,
     started_at: Time,
+    payload_bytes: u64,
     reads: Reads,
     is_spoiled: bool,
     cancelled: Option<Failure>,
@@ -111,6 +112,8 @@ struct Running {
 pub struct Runs {
     last_id: RunId,
     running: Vec<Running>,
+    /// The arguments of those, which are in memory before the sandbox has found room for them.
+    payload_bytes: u64,
     /// Finished, but their commit would have spoiled the run with priority. They run again when it has ended.
     giving_way: Vec<(LaneId, Candidate)>,
 }
@@ -118,7 +121,7 @@ pub struct Runs {
 impl Runs {
     /// Ids start at a random place, so that a run left over from an earlier engine is not taken for one of these.
     pub fn new(random: &mut fastrand::Rng) -> Self {
-        Self { last_id: random.u64(..) >> 1, running: Vec::new(), giving_way: Vec::new() }
+        Self { last_id: random.u64(..) >> 1, running: Vec::new(), payload_bytes: 0, giving_way: Vec::new() }
     }
 
     pub fn len(&self) -> usize {
@@ -146,6 +149,7 @@ impl Engine {
         self.lanes.any_listed(false)
             && !terms.suspended
             && self.runs.len() < terms.max_running.unwrap_or(MOST_RUNNING).min(MOST_RUNNING) as usize
+            && self.runs.payload_bytes < self.config.limits.unit_memory.0
             && self.runs.giving_way.len() < MOST_GIVING_WAY
     }
 
@@ -173,7 +177,10 @@ impl Engine {
         self.lanes.lane(&lane).busy += 1;
         self.busy.insert(candidate.leg, run.id);
         let (started_at, reads) = (self.now, Reads::default());
+        let payload_bytes = run.calls.iter().map(|call| call.args.len() as u64).sum();
+        self.runs.payload_bytes += payload_bytes;
         self.runs.running.push(Running {
+            payload_bytes,
             id: run.id,
             candidate,
             lane,
@@ -205,6 +212,7 @@ impl Engine {
         let Some(index) = self.runs.running.iter().position(|running| running.id == run) else { return Ok(false) };
         let has_priority = self.runs.with_priority().is_some_and(|first| first.id == run);
         let running = self.runs.running.swap_remove(index);
+        self.runs.payload_bytes -= running.payload_bytes;
         self.busy.remove(&running.candidate.leg);
         self.lanes.lane(&running.lane).busy -= 1;
         self.lanes.list_unless_idle(&running.lane);

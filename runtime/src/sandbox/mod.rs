@@ -10,6 +10,7 @@ mod outgoing;
 mod run;
 mod signatures;
 mod values;
+mod vetted;
 
 use std::{
     path::PathBuf,

@@ -11,6 +11,7 @@ use super::{
     Tenancy,
     guest::{BYTES_PER_HTTP_HANDLE, with_engine},
     log::Shared,
+    vetted::Vetted,
 };
 use crate::{
     engine::RunId,
@@ -35,6 +36,11 @@ impl Outgoing {
     }
 }
 
+async fn may_leave(tenancy: Arc<dyn Tenancy>, run: RunId) -> Result<(), Error> {
+    with_engine(&*tenancy, |engine| engine.check_run(run)).map_err(|_| Error::HttpRequestDenied)?;
+    tenancy.durable().await.map_err(|_| Error::HttpRequestDenied)
+}
+
 impl WasiHttpHooks for Outgoing {
     fn send_request(
         &mut self,
@@ -49,17 +55,14 @@ impl WasiHttpHooks for Outgoing {
                 unit.and_then(|(tenancy, run)| Some((tenancy.upgrade()?, run))).ok_or(Error::HttpRequestDenied)?;
             let terms = tenancy.terms();
             let reach = Reach::Granted(&terms.hosts, Some(request.method().as_str()));
-            let may_leave = async {
-                with_engine(&*tenancy, |engine| engine.check_run(run)).ok()?;
-                tenancy.durable().await.ok()
-            };
-            may_leave.await.ok_or(Error::HttpRequestDenied)?;
+            may_leave(tenancy.clone(), run).await?;
             let uri = request.uri().clone();
             let (mut sender, connection) = net::connect(&uri, reach, None).await.map_err(|error| {
                 shared.log.lock().add(&format!("HTTP: {error}"));
                 if error.code == Code::HostNotGranted { Error::HttpRequestDenied } else { Error::ConnectionRefused }
             })?;
             net::to_origin_form(&mut request);
+            let request = request.map(|body| Vetted::new(body, move || Box::pin(may_leave(tenancy.clone(), run))));
             // Dropping the handle ends the task, so no connection outlives its instance.
             let connection = wasmtime_wasi::runtime::spawn(async move { (connection.await, permit).0 });
             let patience = options.and_then(|options| options.first_byte_timeout).unwrap_or(std::time::Duration::MAX);

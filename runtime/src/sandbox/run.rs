@@ -53,10 +53,9 @@ struct Progress {
 }
 
 impl Instance {
-    fn new(compiled: &Compiled, module: &Arc<Module>, run: &Run) -> Self {
+    fn new(compiled: &Compiled, module: &Arc<Module>) -> Self {
         let mut store = Store::new(compiled.pre.engine(), Guest::new(module.clone()));
         store.limiter(|guest| guest);
-        store.set_hostcall_fuel(run.limits.unit_memory.0 as usize);
         store.epoch_deadline_callback(|mut store| {
             store.data_mut().serve(|_| Ok(()))?;
             store.data().shared.has_yielded.store(true, Relaxed);
@@ -134,7 +133,7 @@ impl Sandbox {
                 .reuse_instances
                 .then(|| Instance::reuse(&compiled, module, &mut progress.kept))
                 .flatten();
-            let mut instance = reused.unwrap_or_else(|| Instance::new(&compiled, module, run));
+            let mut instance = reused.unwrap_or_else(|| Instance::new(&compiled, module));
 
             let shared = instance.store.data().shared.clone();
             std::mem::swap(&mut *shared.log.lock(), &mut progress.log);
@@ -148,6 +147,10 @@ impl Sandbox {
             match outcome {
                 Ok(Ok(())) => {}
                 Ok(Err(trap)) => {
+                    let allowed = instance.store.hostcall_fuel() as u64;
+                    if handed_over_too_much(&trap) && allowed < run.limits.unit_memory.0 {
+                        return Err(Stop::Crowded(4 * allowed));
+                    }
                     return Err(context
                         .stop
                         .unwrap_or_else(|| Stop::fail(explain(&trap, &progress.log.last_words, run))));
@@ -214,6 +217,8 @@ async fn call_all(
     let Instance { store, instance, .. } = instance;
     // The first tick may come at once, and most units are done long before the second.
     store.set_epoch_deadline(2);
+    limit_handovers(store);
+    let payload: usize = run.calls.iter().map(|call| call.args.len()).sum();
     let instance = match *instance {
         Some(instance) => instance,
         None => match compiled.pre.instantiate_async(&mut *store).await {
@@ -225,12 +230,11 @@ async fn call_all(
         let target = run.modules.resolve(&each.function).map_err(Halt::from)?;
         let arguments = arguments::decode(target.signature, each, &run.limits)
             .map_err(|error| Halt::from(error.at(&each.function)))?;
-        store
-            .data_mut()
-            .context
-            .iter_mut()
-            .for_each(|context| context.value_bytes = arguments.bytes + results.len() as u64);
+        // Strings are copied out of the payload.
+        let bytes = arguments.bytes + (payload + each.args.len() + results.len()) as u64;
+        store.data_mut().context.iter_mut().for_each(|context| context.value_bytes = bytes);
         store.data_mut().check_memory()?;
+        limit_handovers(store);
         let func = compiled.exports[target.index].as_ref().and_then(|export| instance.get_func(&mut *store, export));
         let func = func.ok_or_else(|| Stop::fail(format!("the compiled module lacks `{}`", each.function)))?;
         match call(store, func, target.signature, arguments.values, results).await {
@@ -246,6 +250,19 @@ async fn call_all(
     Ok(Ok(()))
 }
 
+/// The host's copy of what a guest hands over can be far larger than the guest, which can then keep it waiting in a
+/// `post-return` or a blocking call. So it may be only as large as the unit's reservation; a unit that needs more
+/// starts again with more.
+fn limit_handovers(store: &mut Store<Guest>) {
+    if let Some(context) = &store.data().context {
+        store.set_hostcall_fuel(context.reservation.bytes().min(context.run.limits.unit_memory.0) as usize);
+    }
+}
+
+fn handed_over_too_much(trap: &wasmtime::Error) -> bool {
+    trap.root_cause().to_string().contains("fuel")
+}
+
 fn explain(trap: &wasmtime::Error, last_words: &str, run: &Run) -> String {
     if last_words.starts_with("panic: ") {
         return last_words.into();
@@ -257,7 +274,7 @@ fn explain(trap: &wasmtime::Error, last_words: &str, run: &Run) -> String {
             format!("the guest holds more than the limit of {MOST_HANDLES} open handles")
         }
         _ if cause.contains("handle limit") => "the guest holds too many open handles to its own resources".into(),
-        _ if cause.contains("fuel") => format!(
+        _ if handed_over_too_much(trap) => format!(
             "the guest handed over more at once than fits the limit `unit_memory` of {}",
             run.limits.unit_memory
         ),
