@@ -1,5 +1,5 @@
 //! The one function of the simulation, in steps between which other things happen. It moves money, looks at the
-//! total, and notes in the tables that it ran and in which order.
+//! total or takes the next seat, and notes in the tables that it ran and in which order.
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -95,6 +95,11 @@ impl Guest {
                 let total: i64 =
                     first.iter().chain(&rest).map(|(_, row)| serde_json::from_slice::<i64>(row).unwrap()).sum();
                 assert_eq!(total, 0, "a guest saw a state that never was");
+            }
+            // Only the range that it scanned can show that another unit has taken the same seat.
+            3 if job.amount % 3 == 1 => {
+                let taken = self.transaction.scan(engine, "seats", "", None, usize::MAX)?.len();
+                self.transaction.set("seats", &job.name, Some(taken.to_string().into()))?;
             }
             3 => {}
             4 => {

@@ -89,6 +89,12 @@ impl Ledger {
             );
         }
         for (engine, expected) in [&*source, target].into_iter().zip(balances) {
+            let seats = serde_json::to_value(engine.list_rows(&"seats".parse().unwrap(), "", None, 500).unwrap().items)
+                .unwrap();
+            let mut seats: Vec<_> =
+                seats.as_array().unwrap().iter().map(|row| row["value"].as_u64().unwrap()).collect();
+            seats.sort_unstable();
+            assert_eq!(seats, Vec::from_iter(0..seats.len() as u64), "a seat was taken twice");
             assert_eq!(std::array::from_fn(|account| row::<i64>(engine, "accounts", &account.to_string())), expected);
         }
         effects

@@ -183,7 +183,7 @@ impl World {
 
     fn pass_on_news(&mut self) {
         let target = &mut self.systems[TARGET];
-        for signal in target.engine.take_signals().collect::<Vec<_>>() {
+        while let Some(signal) = target.engine.next_signal() {
             let Signal::Answered(id, answer) = signal else { unreachable!("nothing watches a unit") };
             target.hold_back(News::Answer(self.receptions.remove(&id).unwrap(), Ok(answer)));
         }

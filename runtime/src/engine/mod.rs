@@ -211,7 +211,7 @@ impl Engine {
         self.survey_for_alerts()
     }
 
-    pub fn take_signals(&mut self) -> impl Iterator<Item = Signal> {
-        self.signals.drain(..)
+    pub fn next_signal(&mut self) -> Option<Signal> {
+        self.signals.pop()
     }
 }

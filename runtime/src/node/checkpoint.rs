@@ -8,7 +8,7 @@ use std::sync::{
 use tokio::sync::Notify;
 
 use super::{Config, Node, Tenant, tenant::Flush, without_panic};
-use crate::{model::Result, store::Fold};
+use crate::{engine::Engine, model::Result, store::Fold};
 
 /// A tenant that has written less since the last checkpoint is never made to wait for the next.
 const MODEST_BYTES: usize = 256 << 10;
@@ -71,27 +71,28 @@ impl Node {
     async fn fold_all(&self) -> Result<()> {
         let _turn = self.services.checkpoints.turn.lock().await;
         let store = self.services.store()?;
-        let (mut folds, mut waits) = (Vec::<Fold>::new(), Vec::new());
+        let (mut folds, mut tenants, mut waits) = (Vec::<Fold>::new(), Vec::new(), Vec::new());
         for tenant in self.tenants() {
             if let (Some(fold), receiver) =
                 tenant.with(Flush::Now, |state| Ok((state.engine.begin_fold()?, state.when_durable())))?
             {
                 folds.push(fold);
-                waits.push((tenant, receiver));
+                tenants.push(tenant);
+                waits.push(receiver);
             }
         }
         if folds.is_empty() {
             return Ok(());
         }
-        for (tenant, receiver) in &mut waits {
+        for (tenant, receiver) in tenants.iter().zip(waits) {
             tokio::select! {
-                durable = tenant.durable(receiver.take()) => durable?,
+                durable = tenant.durable(receiver) => durable?,
                 () = self.services.store_failed() => return Err(self.services.unavailable()),
             }
         }
         let fold = move || {
             store.fold(&folds)?;
-            waits.iter().try_for_each(|(tenant, _)| tenant.with(Flush::Later, |state| Ok(state.engine.end_fold())))?;
+            tenants.iter().for_each(|tenant| tenant.tell(Engine::end_fold));
             folds.iter().try_for_each(|fold| store.trim(fold.partition, fold.position))
         };
         tokio::task::spawn_blocking(|| without_panic(fold)).await.map_err(|_| self.services.unavailable())??;

@@ -52,8 +52,10 @@ pub fn start(services: &Arc<Services>) -> std::io::Result<()> {
             let mut waiting = waiting.lock();
             wake.wait_while(&mut waiting, |waiting| waiting.tenants.is_empty());
             wake.wait_while_for(&mut waiting, |waiting| !waiting.is_urgent, GATHER);
-            let Waiting { tenants, .. } = std::mem::take(&mut *waiting);
+            let Waiting { mut tenants, .. } = std::mem::take(&mut *waiting);
             drop(waiting);
+            tenants.sort_unstable_by_key(|tenant| tenant.id);
+            tenants.dedup_by_key(|tenant| tenant.id);
             append(&services, &tenants);
         }
     })?;
@@ -64,11 +66,14 @@ fn append(services: &Services, tenants: &[Arc<Tenant>]) {
     let Ok(store) = services.store() else { return };
     let (mut groups, mut ends) = (Vec::new(), Vec::new());
     for tenant in tenants {
-        let taken = tenant.with(Flush::Later, |state| {
+        let taken = tenant.try_with(Flush::Later, |state| {
             state.asked_journal = Flush::Later;
             state.engine.take_groups()
         });
-        let taken = taken.unwrap_or_default();
+        let Some(taken) = taken.map(Result::unwrap_or_default) else {
+            services.journal.request(tenant.clone(), false);
+            continue;
+        };
         ends.extend(taken.last().map(|group| (tenant, group.position)));
         groups.extend(taken);
     }
@@ -76,7 +81,7 @@ fn append(services: &Services, tenants: &[Arc<Tenant>]) {
         return;
     }
     match super::without_panic(|| store.append(&groups)) {
-        Ok(()) => ends.into_iter().for_each(|(tenant, position)| tenant.mark_durable(position)),
+        Ok(()) => ends.into_iter().for_each(|(tenant, position)| tenant.outbox.release_through(position)),
         Err(error) => services.fail(&error),
     }
 }

@@ -3,8 +3,10 @@
 mod attendant;
 mod catalogue;
 mod checkpoint;
+mod commands;
 mod config;
 mod journal;
+mod outbox;
 mod tenant;
 mod tokens;
 mod uploads;

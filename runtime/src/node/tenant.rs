@@ -2,7 +2,6 @@
 //! has something to do, and holds back each answer until the position that it depends on is durable.
 
 use std::{
-    collections::VecDeque,
     sync::{Arc, Weak, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
@@ -11,15 +10,21 @@ use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use tokio::sync::{Notify, oneshot};
 
-use super::{Services, now, random, without_panic};
+use super::{
+    Services, now,
+    outbox::{Letter, Outbox},
+    random, without_panic,
+};
 use crate::{
     budget::{Account, Reservation},
     delivery::Courier,
-    engine::{self, Engine, Signal, WaitId, Watched},
-    model::{Code, Name, Result, Span, Time, error::refuse, module::Modules, tenant::Terms},
+    engine::{self, Engine, Signal, WaitId},
+    model::{Code, Name, Result, Time, error::refuse, module::Modules, tenant::Terms},
     sandbox::{Room, Tenancy},
-    store::{Partition, PartitionId, Position, Store},
+    store::{Partition, PartitionId, Store},
 };
+
+const LONG_COMMAND: Duration = Duration::from_millis(1);
 
 pub struct Tenant {
     pub name: Name,
@@ -28,6 +33,7 @@ pub struct Tenant {
     me: Weak<Self>,
     /// `None` while the store is being reopened, and once the tenant is deleted.
     state: Mutex<Option<State>>,
+    pub(super) outbox: Arc<Outbox>,
     /// Copies of the engine's, for work outside the lock.
     terms: RwLock<Arc<Terms>>,
     modules: RwLock<Arc<Modules>>,
@@ -45,10 +51,10 @@ pub struct Tenant {
 
 pub(super) struct State {
     pub engine: Engine,
-    durable: Position,
-    /// By rising position.
-    held_back: VecDeque<(Position, Waiter)>,
-    waits: HashMap<WaitId, oneshot::Sender<Signal>>,
+    outbox: Arc<Outbox>,
+    /// The running command has left a letter that waits for the journal.
+    is_awaited: bool,
+    pub waits: HashMap<WaitId, oneshot::Sender<Signal>>,
     /// How urgently, since the journal last fetched its groups.
     pub asked_journal: Flush,
     /// When the attendant wakes by itself.
@@ -56,11 +62,6 @@ pub(super) struct State {
     /// What the node's total holds for this tenant.
     pub unfolded_bytes: usize,
     last_log_id: u64,
-}
-
-enum Waiter {
-    Position(oneshot::Sender<()>),
-    Signal(oneshot::Sender<Signal>, Signal),
 }
 
 /// When a command's writes go to the journal.
@@ -74,22 +75,15 @@ pub(super) enum Flush {
 }
 
 impl State {
-    /// `None` if all so far is durable.
-    pub fn when_durable(&mut self) -> Option<oneshot::Receiver<()>> {
-        (self.engine.position() > self.durable).then(|| {
-            let (sender, receiver) = oneshot::channel();
-            self.held_back.push_back((self.engine.position(), Waiter::Position(sender)));
-            receiver
-        })
+    /// Resolves when all that the engine has done so far is durable.
+    pub fn when_durable(&mut self) -> oneshot::Receiver<()> {
+        let (sender, receiver) = oneshot::channel();
+        self.post(Letter::Durable(sender));
+        receiver
     }
-}
 
-/// Ends a wait whose request has gone away.
-struct EndWait<'a>(&'a Tenant, WaitId);
-
-impl Drop for EndWait<'_> {
-    fn drop(&mut self) {
-        self.0.with(Flush::Now, |state| state.engine.end_wait(self.1)).ok();
+    fn post(&mut self, letter: Letter) {
+        self.is_awaited |= self.outbox.post(self.engine.position(), letter);
     }
 }
 
@@ -100,6 +94,7 @@ impl Tenant {
             id,
             me: me.clone(),
             state: Mutex::new(None),
+            outbox: Arc::default(),
             terms: RwLock::new(Arc::new(terms)),
             modules: RwLock::default(),
             room: services.sandbox.room(id),
@@ -118,7 +113,7 @@ impl Tenant {
 
     pub(super) fn open(&self, store: &Arc<dyn Store>) -> Result<()> {
         let db = Partition::recover(store.clone(), self.id)?;
-        let durable = db.position();
+        self.outbox.release_through(db.position());
         let Services { config, limits, .. } = &*self.services;
         let config = engine::Config {
             system: config.name.clone(),
@@ -130,8 +125,8 @@ impl Tenant {
         *self.lock() = Some(State {
             last_log_id: engine.last_log_id(),
             engine,
-            durable,
-            held_back: VecDeque::new(),
+            outbox: self.outbox.clone(),
+            is_awaited: false,
             waits: HashMap::default(),
             asked_journal: Flush::Later,
             planned_tick: Time::NEVER,
@@ -147,6 +142,7 @@ impl Tenant {
 
     fn void(&self, mut guard: MutexGuard<Option<State>>) {
         let state = guard.take();
+        self.outbox.drop_letters();
         drop(guard);
         self.services.checkpoints.count(state.map_or(0, |state| state.unfolded_bytes), 0, &self.services.config);
         self.attention.notify_one();
@@ -154,16 +150,35 @@ impl Tenant {
 
     fn lock(&self) -> MutexGuard<'_, Option<State>> {
         // Behind a large commit, a network thread hands its other tenants' connections to another thread.
-        self.state
-            .try_lock_for(Duration::from_millis(2))
-            .unwrap_or_else(|| tokio::task::block_in_place(|| self.state.lock()))
+        self.state.try_lock_for(2 * LONG_COMMAND).unwrap_or_else(|| tokio::task::block_in_place(|| self.state.lock()))
     }
 
     pub(super) fn with<T>(&self, flush: Flush, command: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
-        let mut guard = self.lock();
+        self.with_locked(self.lock(), flush, command)
+    }
+
+    /// For a command that writes nothing and cannot fail.
+    pub(super) fn tell(&self, command: impl FnOnce(&mut Engine)) {
+        let command = |state: &mut State| {
+            command(&mut state.engine);
+            Ok(())
+        };
+        self.with(Flush::Later, command).ok();
+    }
+
+    /// For threads that all tenants share: `None` if this one is in a long command.
+    pub(super) fn try_with<T>(&self, flush: Flush, command: impl FnOnce(&mut State) -> Result<T>) -> Option<Result<T>> {
+        Some(self.with_locked(self.state.try_lock_for(LONG_COMMAND)?, flush, command))
+    }
+
+    fn with_locked<T>(
+        &self,
+        mut guard: MutexGuard<Option<State>>,
+        flush: Flush,
+        command: impl FnOnce(&mut State) -> Result<T>,
+    ) -> Result<T> {
         let Some(state) = &mut *guard else { return Err(self.services.unavailable()) };
         state.engine.set_time(now());
-        let held_before = state.held_back.len();
         let outcome = without_panic(|| command(state));
         if let Err(error @ crate::model::Error { code: Code::Storage, .. }) = &outcome {
             // The command may have stopped halfway, and that must never reach the journal.
@@ -171,22 +186,17 @@ impl Tenant {
             self.void(guard);
             return outcome;
         }
-        let position = state.engine.position();
-        for signal in state.engine.take_signals() {
+        while let Some(signal) = state.engine.next_signal() {
             let (Signal::Settled(id, _) | Signal::Answered(id, _)) = &signal;
-            match state.waits.remove(id) {
-                Some(sender) if position > state.durable => {
-                    state.held_back.push_back((position, Waiter::Signal(sender, signal)))
-                }
-                Some(sender) => drop(sender.send(signal)),
-                None => {}
+            if let Some(sender) = state.waits.remove(id) {
+                state.post(Letter::Signal(sender, signal));
             }
         }
         let wants_worker = state.engine.wants_worker();
-        let flush = match flush {
-            Flush::Later if state.held_back.len() > held_before => Flush::Now,
-            Flush::Soon if !wants_worker => Flush::Now,
-            flush => flush,
+        let flush = match (flush, std::mem::take(&mut state.is_awaited)) {
+            (Flush::Later, true) => Flush::Now,
+            (Flush::Soon, _) if !wants_worker => Flush::Now,
+            (flush, _) => flush,
         };
         let wants_journal = flush > state.asked_journal && state.engine.has_groups();
         if wants_journal {
@@ -228,92 +238,6 @@ impl Tenant {
         self.me.upgrade().expect("a tenant is only ever used through its Arc")
     }
 
-    pub(super) fn mark_durable(&self, position: Position) {
-        let released: Vec<_> = self
-            .lock()
-            .iter_mut()
-            .flat_map(|state| {
-                state.durable = position;
-                let count = state.held_back.partition_point(|(wanted, _)| *wanted <= position);
-                state.held_back.drain(..count)
-            })
-            .collect();
-        for (_, waiter) in released {
-            match waiter {
-                Waiter::Position(sender) => drop(sender.send(())),
-                Waiter::Signal(sender, signal) => drop(sender.send(signal)),
-            }
-        }
-    }
-
-    pub(super) async fn durable(&self, receiver: Option<oneshot::Receiver<()>>) -> Result<()> {
-        match receiver {
-            Some(receiver) => receiver.await.map_err(|_| self.services.unavailable()),
-            None => Ok(()),
-        }
-    }
-
-    /// Runs a command. Its outcome, even a refusal, is returned once the state that it saw is durable.
-    pub async fn execute<T>(&self, command: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {
-        let (outcome, receiver) =
-            self.with(Flush::Now, |state| Ok((keep_refusal(command(&mut state.engine))?, state.when_durable())))?;
-        self.durable(receiver).await.and(outcome)
-    }
-
-    /// Like `execute`. Since it changes nothing, a damaged record fails this request alone.
-    pub async fn query<T>(&self, look: impl FnOnce(&Engine) -> Result<T>) -> Result<T> {
-        self.execute(|engine| Ok(look(engine))).await?
-    }
-
-    /// A look whose outcome must not be passed on before a later `query` or `execute` has returned.
-    pub fn peek<T>(&self, look: impl FnOnce(&Engine) -> Result<T>) -> Result<T> {
-        self.with(Flush::Later, |state| Ok(look(&state.engine)))?
-    }
-
-    /// Runs a command that may start a wait, which lasts at most `patience`.
-    pub async fn wait<T>(&self, patience: Span, command: impl FnOnce(&mut Engine) -> Result<Watched<T>>) -> Result<T>
-    where
-        Signal: TryInto<T>,
-    {
-        enum Started<T> {
-            Ended(Result<T>, Option<oneshot::Receiver<()>>),
-            Waiting(WaitId, oneshot::Receiver<Signal>),
-        }
-        let started = self.with(Flush::Later, |state| {
-            Ok(match keep_refusal(command(&mut state.engine))? {
-                Ok(Watched::Now(value)) => Started::Ended(Ok(value), state.when_durable()),
-                Err(refusal) => Started::Ended(Err(refusal), state.when_durable()),
-                Ok(Watched::Later(id)) => {
-                    let (sender, receiver) = oneshot::channel();
-                    state.waits.insert(id, sender);
-                    Started::Waiting(id, receiver)
-                }
-            })
-        })?;
-        let (id, mut receiver) = match started {
-            Started::Ended(outcome, receiver) => return self.durable(receiver).await.and(outcome),
-            Started::Waiting(id, receiver) => (id, receiver),
-        };
-        let end_wait = EndWait(self, id);
-        let patience = if self.is_closing() { Span(0) } else { patience };
-        let signal = match tokio::time::timeout(patience.into(), &mut receiver).await {
-            Ok(signal) => {
-                std::mem::forget(end_wait);
-                signal
-            }
-            Err(_) => {
-                drop(end_wait);
-                receiver.await
-            }
-        };
-        signal.ok().and_then(|signal| signal.try_into().ok()).ok_or_else(|| self.services.unavailable())
-    }
-
-    pub(super) fn end_waits(&self) {
-        self.with(Flush::Now, |state| state.waits.keys().try_for_each(|id| state.engine.end_wait(*id))).ok();
-        self.log_grew.notify_waiters();
-    }
-
     pub fn is_closing(&self) -> bool {
         self.services.is_closing.load(Relaxed)
     }
@@ -329,7 +253,7 @@ impl Tenant {
     pub(super) fn set_terms(&self, terms: Terms) {
         let terms = Arc::new(terms);
         *self.terms.write() = terms.clone();
-        self.with(Flush::Later, |state| Ok(state.engine.set_terms(terms))).ok();
+        self.tell(|engine| engine.set_terms(terms));
     }
 
     /// Counts a request against the tenant's share of connections and memory.
@@ -354,14 +278,6 @@ impl Tenant {
         }
         *debt = paid_at;
         Ok(())
-    }
-}
-
-/// Lets only a storage error through as an error.
-fn keep_refusal<T>(outcome: Result<T>) -> Result<Result<T>> {
-    match outcome {
-        Err(error) if error.code == Code::Storage => Err(error),
-        outcome => Ok(outcome),
     }
 }
 

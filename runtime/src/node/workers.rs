@@ -260,7 +260,11 @@ fn start_run(tenant: &Arc<Tenant>) -> Option<Runnable> {
     if tenant.is_closing() {
         return None;
     }
-    let run = tenant.with(Flush::Later, |state| state.engine.start_run()).ok()??;
+    let Some(started) = tenant.try_with(Flush::Later, |state| state.engine.start_run()) else {
+        tenant.services.workers.offer(tenant);
+        return None;
+    };
+    let run = started.ok()??;
     let resume = {
         let tenant = tenant.clone();
         move |runnable| tenant.services.workers.resume(&tenant, runnable)
