@@ -47,8 +47,11 @@ impl Drop for AtWork<'_> {
     }
 }
 
+type ById = BTreeMap<u64, (Arc<Connection>, AbortHandle)>;
+
 pub struct Connections {
-    open: Mutex<(u64, BTreeMap<u64, (Arc<Connection>, AbortHandle)>)>,
+    /// With the last id that was given out.
+    open: Mutex<(u64, ById)>,
     most: usize,
     first_request_within: Duration,
 }

@@ -79,10 +79,9 @@ pub async fn call(
         Some(Type::Result(cases)) => cases[0].payload == Some(Type::Bytes),
         plain => *plain == Some(Type::Bytes),
     };
-    if signature.takes_bytes_whole() || (returns_bytes && matches!(&values[..], [Value::String(_)])) {
-        if let Some(verdict) = Box::pin(call_with_document(store, func, &values[0], results)).await? {
-            return Ok(verdict);
-        }
+    let is_document = signature.takes_bytes_whole() || (returns_bytes && matches!(&values[..], [Value::String(_)]));
+    if is_document && let Some(verdict) = Box::pin(call_with_document(store, func, &values[0], results)).await? {
+        return Ok(verdict);
     }
     let params: Vec<_> =
         signature.params.iter().zip(values.drain(..)).map(|(param, value)| to_val(&param.ty, value)).collect();
