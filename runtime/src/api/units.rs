@@ -15,7 +15,7 @@ use crate::{
         limits::at_most,
         text::without_bom,
         unit::{Action, Status},
-        view::{Detail, UnitView},
+        view::{DeliveryView, Detail, UnitView},
     },
 };
 
@@ -246,6 +246,14 @@ impl Tally {
     }
 }
 
+/// A unit is listed under its most urgent delivery, so one of the `wanted` statuses may hide behind a worse one.
+fn statuses_that_hide(wanted: &[Status]) -> Vec<Status> {
+    let (settled, moving) = Status::WAITING.split_at(2);
+    let mut by_urgency = [settled, &[Status::Running], moving, &Status::FINISHED].concat();
+    by_urgency.truncate(by_urgency.iter().rposition(|status| wanted.contains(status)).map_or(0, |last| last + 1));
+    by_urgency
+}
+
 pub async fn act_in_bulk(request: Request, action: Action) -> Result<Reply> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
@@ -267,8 +275,10 @@ pub async fn act_in_bulk(request: Request, action: Action) -> Result<Reply> {
         refuse!(BadRequest, "say which units, with `status`, `queue`, `function`, `destination` or `since`");
     }
     let actor = request.actor(reason)?;
-    let own_destination = destination.clone().filter(|_| action != Action::Purge);
-    let order = Order { destination: own_destination, force, dry_run, ..Order::new(action) };
+    let mut order = Order { force, dry_run, ..Order::new(action) };
+    if action != Action::Purge {
+        (order.destination, order.status) = (destination.clone(), status);
+    }
     order.check(&actor)?;
     let statuses = match (status, action) {
         (Some(status), _) => vec![status],
@@ -279,9 +289,16 @@ pub async fn act_in_bulk(request: Request, action: Action) -> Result<Reply> {
     let mut filter =
         UnitFilter { status: None, queue, function, destination, principal: None, unqueued, submitted_since: since };
     let mut found = Vec::new();
-    for status in statuses {
+    let by_delivery = order.destination.is_some() || action == Action::Resend;
+    let is_wanted = |delivery: &DeliveryView| {
+        statuses.contains(&delivery.status) && order.destination.iter().all(|name| *name == delivery.destination)
+    };
+    for status in if by_delivery { statuses_that_hide(&statuses) } else { statuses.clone() } {
         filter.status = Some(status);
-        let place = |unit: UnitView| unit.record.map(|record| (record.counter, record.seq));
+        let place = |unit: UnitView| {
+            let record = unit.record.filter(|record| !by_delivery || record.deliveries.iter().any(is_wanted));
+            record.map(|record| (record.counter, record.seq))
+        };
         found.extend(request.collect(|engine, cursor, limit| engine.list_units(&filter, cursor, limit), place).await?);
     }
     found.sort_unstable();

@@ -103,6 +103,24 @@ pub struct Selection {
 }
 
 impl Place {
+    /// Any name is an inbound queue, so without this a forgotten `--destination` would look like an empty queue.
+    async fn warn_if_outbound(&self, session: &mut Session) -> anyhow::Result<()> {
+        if self.destination.is_some() || self.name.ends_with('*') {
+            return Ok(());
+        }
+        if session.client.json(self.request(Method::GET, "")).await?["depth"] == 0 {
+            let outbound =
+                session.client.json(Request::get("queues/outbound", &[]).query("name", [&self.name])).await?;
+            if let Some(queue) = outbound["items"].get(0) {
+                let (name, destination) = (text(&queue["name"]), text(&queue["destination"]));
+                eprintln!(
+                    "note: the inbound queue {name} is empty; for the outbound one, add --destination {destination}"
+                );
+            }
+        }
+        Ok(())
+    }
+
     fn request(&self, method: Method, rest: &str) -> Request {
         match &self.destination {
             Some(destination) => {
@@ -119,6 +137,11 @@ impl Selection {
         body["reason"] = json!(reason.reason);
         let every_destination = place.destination.as_deref() == Some("*");
         let takes_pattern = matches!(action, "lock" | "unlock");
+        ensure!(
+            !(action == "unlock" && dry_run && status.is_none() && place.name.ends_with('*')),
+            "unlocking a pattern lifts just the one lock of that name: `tidegate queue locks` lists them"
+        );
+        place.warn_if_outbound(session).await?;
         if status.is_some() || dry_run || (!takes_pattern && (every_destination || place.name.ends_with('*'))) {
             let destination = place.destination.filter(|_| !every_destination);
             let filter = json!({"name": place.name, "status": status, "outbound": every_destination, "destination": destination, "dry_run": dry_run});
@@ -157,8 +180,12 @@ impl Queue {
                     sides.into_iter().flatten().map(|request| request.query("name", &pattern).query("status", &status));
                 session.list_all(requests, limit, COLUMNS).await
             }
-            Self::Show(place) => session.ask(place.request(Method::GET, ""), |queue| outline(queue, 0)).await,
+            Self::Show(place) => {
+                place.warn_if_outbound(session).await?;
+                session.ask(place.request(Method::GET, ""), |queue| outline(queue, 0)).await
+            }
             Self::Units { place, limit } => {
+                place.warn_if_outbound(session).await?;
                 session.list(place.request(Method::GET, "/units"), Some(limit), units::COLUMNS).await
             }
             Self::Lock { selection, drain } => selection.act(session, "lock", json!({"drain": drain})).await,

@@ -52,7 +52,7 @@ pub enum Scheduler {
     List,
     /// Show every setting
     Show { name: String },
-    /// Create one, or change the settings that are named
+    /// Create one, or change the settings that are named; `show` lists them
     Set {
         name: String,
         #[command(flatten)]

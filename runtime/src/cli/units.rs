@@ -188,7 +188,13 @@ impl Unit {
                     format!(r#"[{{"function":{},"args":{args}}}]"#, unit["calls"][0]["function"])
                 };
                 let body = format!(r#"{{"calls":{calls},"force":{force},"reason":{}}}"#, json!(reason));
-                session.ask(Request::post("units/{}/edit", &[&tid]).body("application/json", body), say_status).await
+                let report = |unit: &Value| match unit["status"].as_str() {
+                    Some("failed") => {
+                        say(format_args!("{} is edited: `tidegate unit retry` runs it", text(&unit["tid"])))
+                    }
+                    _ => say_status(unit),
+                };
+                session.ask(Request::post("units/{}/edit", &[&tid]).body("application/json", body), report).await
             }
             Self::Confirm { tid: Some(tid), .. } => session.show(Request::post("units/{}/confirm", &[&tid])).await,
             Self::Confirm { older_than, .. } => {

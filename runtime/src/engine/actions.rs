@@ -21,6 +21,8 @@ pub struct Order {
     pub action: Action,
     /// Only the delivery to this destination. Otherwise, each that the action applies to.
     pub destination: Route,
+    /// Only the deliveries that have this status now.
+    pub status: Option<Status>,
     /// For `edit`.
     pub calls: Option<Vec<Call>>,
     /// Even if a delivery is in doubt.
@@ -31,7 +33,7 @@ pub struct Order {
 
 impl Order {
     pub fn new(action: Action) -> Self {
-        Self { action, destination: None, calls: None, force: false, dry_run: false }
+        Self { action, destination: None, status: None, calls: None, force: false, dry_run: false }
     }
 
     /// What can be said without a unit.
@@ -120,7 +122,9 @@ impl Engine {
         let applies = |&index: &usize| {
             let leg = &unit.legs[index];
             let is_waiting = !leg.status.is_finished() && !(is_busy(index) && leg.route.is_none());
+            let status = if is_busy(index) { Status::Running } else { leg.status };
             match action {
+                _ if order.status.is_some_and(|wanted| wanted != status) => false,
                 Action::Retry => matches!(leg.status, Status::Failed | Status::Retrying) && !is_busy(index),
                 Action::Release => leg.status == Status::Held && !is_busy(index),
                 Action::Park => is_waiting && leg.status != Status::Parked,

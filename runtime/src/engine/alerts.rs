@@ -27,6 +27,8 @@ use crate::{
 };
 
 const FIELDS: [&str; 8] = ["cause", "scope", "count", "recovered", "message", "tid", "system", "tenant"];
+/// There they obey locks like any unit, so they must not stand before the target's own alerts.
+const QUEUE_AT_TARGET: &str = "tidegate.remote-alerts";
 const SHORTEST_PAUSE: Span = Span(500);
 /// Keeps a survey of very many queues to a small share of the time.
 const ROWS_PER_MILLISECOND_OF_PAUSE: u64 = 20;
@@ -192,9 +194,19 @@ impl Engine {
         self.raise_and_clear(found)
     }
 
+    /// After a restart, an outage is not over until the destination has answered.
+    fn awaits_first_contact(&self, alert: &Alert) -> bool {
+        alert.cause == Cause::Unreachable
+            && self.destinations.iter().any(|(name, link)| {
+                !link.is_up
+                    && self.meta.backlog_of(&Some(name.clone())) > 0
+                    && self.alerting(Some(&LaneId::Outbound(name.clone()))).0 == alert.scope
+            })
+    }
+
     fn raise_and_clear(&mut self, mut found: BTreeMap<Key, (Alert, AlertTarget)>) -> Result<()> {
         for (key, (alert, target)) in self.read_all_json::<(Alert, AlertTarget)>(Space::Alert)? {
-            if found.remove(&key).is_none() {
+            if found.remove(&key).is_none() && !self.awaits_first_contact(&alert) {
                 self.db.delete(key)?;
                 let message = format!("recovered from: {}", alert.message);
                 // Once the setting that named it has gone, the target wants no more news.
@@ -215,11 +227,10 @@ impl Engine {
 
     /// Alerts share a queue, so that a recovery follows its alert, and one that fails leaves it.
     fn send_alert(&mut self, alert: &Alert, target: AlertTarget) -> Result<()> {
-        let queues = vec![QueueName::ALERTS];
         let draft = Draft {
             calls: vec![Call::offering(&target.function, alert)],
-            inbound_queues: if target.destination.is_some() { queues.clone() } else { Vec::new() },
-            queues,
+            inbound_queues: if target.destination.is_some() { vec![QUEUE_AT_TARGET.parse()?] } else { Vec::new() },
+            queues: vec![QueueName::ALERTS],
             destinations: target.destination.into_iter().collect(),
             on_failure: OnFailure::Unqueue,
             ..Draft::default()

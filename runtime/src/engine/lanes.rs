@@ -19,6 +19,8 @@ use crate::{
 const MOST_CANDIDATES: usize = 4096;
 /// From this many waiting arrivals on, the newest gets a turn too, so that a flood of queues cannot bury a new one.
 const FLOOD: usize = 512;
+/// The place in a lane's rotation of the queues that have had a turn.
+const OTHERS: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct LegId {
@@ -115,7 +117,7 @@ impl Lane {
                     0 if self.arrivals.len() >= FLOOD => self.arrivals.pop_back(),
                     0 => None,
                     1 => self.arrivals.pop_front(),
-                    2 => self.others.pop_front(),
+                    OTHERS => self.others.pop_front(),
                     _ => self.swept.pop_front(),
                 }
             })
@@ -174,6 +176,10 @@ impl Lanes {
 
     pub fn offer(&mut self, id: &LaneId, mut candidate: Candidate, turn: Turn) {
         let lane = self.list(id);
+        if matches!(turn, Turn::Next) && lane.others.is_empty() {
+            // Or the queue that has just had its turn could be the very next.
+            lane.rotation = OTHERS;
+        }
         let candidates = match turn {
             Turn::Arrival => &mut lane.arrivals,
             Turn::Next => &mut lane.others,

@@ -246,12 +246,14 @@ impl Engine {
     fn check_room(&mut self, received: &Received, sender: Option<u64>) -> Result<()> {
         let Err(full) = self.check_quotas(1, 0) else { return Ok(()) };
         for parcel in received.batches.iter().filter_map(VecDeque::front) {
-            if sender
-                .map(|sender| self.db.get(&receipt_key(sender, &parcel.origin.tid)))
-                .transpose()?
-                .flatten()
-                .is_some()
-            {
+            let Some(sender) = sender else { break };
+            let runs_anew = |receipt: &Receipt| {
+                let is_retry = matches!(receipt.state, State::Failed { .. }) && receipt.generation < parcel.generation;
+                let is_reuse = receipt.incarnation == received.request.sender.incarnation
+                    && receipt.source_seq != parcel.source_seq;
+                is_retry || is_reuse
+            };
+            if self.read(&receipt_key(sender, &parcel.origin.tid))?.is_some_and(|receipt| !runs_anew(&receipt)) {
                 return Ok(());
             }
         }

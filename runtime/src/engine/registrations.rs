@@ -120,7 +120,9 @@ impl Engine {
         by_owner: bool,
         actor: &Actor,
     ) -> Result<()> {
-        let old = self.registrations.get(pattern).cloned().unwrap_or_default();
+        // For a new pattern, what stays unchanged is what its queues have had so far.
+        let old = if rest == Rest::Unchanged { self.governing(pattern) } else { self.registrations.get(pattern) };
+        let old = old.cloned().unwrap_or_default();
         let defaults = Registration { registered: old.settings.registered, ..Registration::default() };
         let settings = patched(if rest == Rest::Defaults { &defaults } else { &old.settings }, json)?;
         settings.check()?;

@@ -138,8 +138,10 @@ impl Engine {
             return Ok(None);
         }
         let is_up = link.is_up;
+        // Only an answer ends an outage and its alert, even if no unit is left to send.
+        let is_out = link.error.is_some() && link.settings().registered;
         let first = self.pick(&lane)?;
-        if first.is_none() && !self.has_confirmations_due(name)? {
+        if first.is_none() && !is_out && !self.has_confirmations_due(name)? {
             self.lanes.list_unless_idle(&lane);
             return Ok(None);
         }
