@@ -13,6 +13,7 @@ mod tids;
 mod units;
 
 // Queues, schedulers and the exchange between systems.
+mod qrfc;
 
 // Tenants and the sandbox.
 mod languages;
