@@ -50,7 +50,10 @@ fn a_callers_resend_after_an_edit_or_a_discard_runs_nothing() {
 #[test]
 fn purge_erases_payload_results_and_log_but_not_the_tid() {
     let server = system("here");
-    let calls = json!([{"function": "probe.log", "args": {"message": "secret"}}, {"function": "probe.shout", "args": {"text": "secret"}}]);
+    let calls = json!([
+        {"function": "probe.log", "args": {"message": "secret"}},
+        {"function": "probe.shout", "args": {"text": "secret"}},
+    ]);
     let secret = json!({"tid": "1", "calls": calls, "hold": true});
     server.commit([secret.clone()]);
     server.post("units/1/purge", json!({})).refused(409, "wrong_state", "a finished one");

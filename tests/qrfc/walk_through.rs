@@ -31,7 +31,8 @@ fn two_units_pass_an_outbound_and_an_inbound_queue_hop_by_hop() {
     source.order("destinations/SRC_TO_TGT/register");
     source.reaches("queues/outbound", json!({"items": []}));
     target.show("queues/inbound").has(json!({"items": [{"name": "INN_FLIGHT", "depth": 2}]}));
-    let from = |tid| json!({"origin": {"system": "source", "tenant": "default", "principal": "admin", "queue": "OUT_FLIGHT", "tid": tid}});
+    let origin = json!({"system": "source", "tenant": "default", "principal": "admin", "queue": "OUT_FLIGHT"});
+    let from = |tid| json!({"origin": origin.clone().with(json!({"tid": tid}))});
     target.show("queues/inbound/INN_FLIGHT/units").has(json!({"items": [from("create"), from("update")]}));
 
     target.order("queues/inbound/INN_FLIGHT/step?wait=100s").has(json!({"depth": 1}));

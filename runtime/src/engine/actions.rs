@@ -121,7 +121,8 @@ impl Engine {
         let is_busy = |leg| self.busy.contains_key(&LegId::of(unit, leg));
         let applies = |&index: &usize| {
             let leg = &unit.legs[index];
-            let is_waiting = !leg.status.is_finished() && !(is_busy(index) && leg.route.is_none());
+            let runs_here = is_busy(index) && leg.route.is_none();
+            let is_waiting = !leg.status.is_finished() && !runs_here;
             let status = if is_busy(index) { Status::Running } else { leg.status };
             match action {
                 _ if order.status.is_some_and(|wanted| wanted != status) => false,

@@ -263,7 +263,7 @@ impl Engine {
         let stored = self.link(name)?.stored.clone();
         match &stored.peer {
             Some(peer) if peer == receiver && !stored.moved => {}
-            Some(peer) if !peer.is(receiver) && !(stored.moved && peer.id != receiver.id) => {
+            Some(peer) if !peer.is(receiver) && (peer.id == receiver.id || !stored.moved) => {
                 self.store_destination(name, Stored { challenger: Some(receiver.clone()), ..stored })?;
                 let (why, _) = self.link(name)?.outage().unwrap_or_default();
                 self.log(Level::Error, format!("the destination {name} is stopped: {why}"), about_destination(name))?;

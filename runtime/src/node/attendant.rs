@@ -63,7 +63,10 @@ impl Tenant {
         let began = Instant::now();
         let answer = self.courier.exchange(&probe, self.terms()).await.map_err(unreachable)?;
         let round_trip_ms = began.elapsed().as_micros() as f64 / 1000.0;
-        self.with(Flush::Later, |state| Ok(state.engine.contact_now(name)))?;
+        self.with(Flush::Later, |state| {
+            state.engine.contact_now(name);
+            Ok(())
+        })?;
         Ok(Contact { ok: true, peer: answer.receiver, round_trip_ms })
     }
 
