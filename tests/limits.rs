@@ -28,6 +28,13 @@ fn a_request_over_a_limit_is_refused_by_its_name() {
         (vec![plain.clone(); 10_001], 413, "too_large", "`units_in_commit`"),
         (vec![json!({"calls": vec![call; 1001]})], 413, "too_large", "`calls_in_unit`"),
         (vec![with(plain.clone(), "queues", queues)], 413, "too_large", "`queues_in_unit`"),
+        (
+            vec![with(plain.clone(), "queues", Value::from_iter((0..1000).map(|n| n.to_string()))); 101],
+            413,
+            "too_large",
+            "`queues_in_commit`",
+        ),
+        (vec![with(plain.clone(), "queues", ["tidegate.alerts"])], 400, "bad_request", "reserved for alerts"),
         (vec![with(plain.clone(), "tid", &*long)], 400, "bad_request", "`name_length`"),
         (vec![with(plain.clone(), "queues", [&*long])], 400, "bad_request", "`name_length`"),
         (vec![unit("", &[], "probe.log", json!({"message": deep}))], 400, "bad_arguments", "`json_depth`"),
@@ -233,4 +240,26 @@ fn no_more_units_start_while_the_arguments_of_those_running_fill_a_units_memory(
         server.post("bulk/units/cancel", json!({"status": "running"})).expect(200);
         until("they have failed", || server.items("units?status=failed").len() == 14 - left);
     }
+}
+
+#[test]
+fn requests_that_wait_for_one_unit_do_not_hold_the_results_of_the_others() {
+    let server = serving("", &["rogue"]);
+    let big = unit("big", &[], "rogue.huge-result", json!({"megabytes": 8}));
+    server.post("units?wait=100s", json!({"units": [big]})).expect(200);
+    server.post("system/checkpoint", json!({})).expect(200);
+    let held = with(unit("", &[], "rogue.huge-result", json!({"megabytes": 0})), "hold", true);
+    let (before, commit) = (peak_mib(&server), json!({"units": [big, held]}));
+    let peak = thread::scope(|scope| {
+        let waiters = Vec::from_iter((0..40).map(|_| scope.spawn(|| server.post("units?wait=100s", commit.clone()))));
+        until("all wait", || server.items("units?status=held").len() == 40);
+        let peak = peak_mib(&server);
+        server.post("bulk/units/release", json!({"status": "held"})).expect(200);
+        for waiter in waiters {
+            let units = waiter.join().unwrap().expect(200)["units"].take();
+            assert_eq!([0, 1].map(|index| units[index]["results"][0].as_str().unwrap().len()), [8 << 20, 0]);
+        }
+        peak
+    });
+    assert!(peak < before + 100, "from {before} to {peak} MiB");
 }

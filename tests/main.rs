@@ -9,6 +9,7 @@ mod conflicts;
 mod durability;
 mod manual;
 mod modules;
+mod recovery;
 mod tids;
 mod units;
 

@@ -41,5 +41,6 @@ fn the_readmes_client_commands_run_in_order() {
     let text = fs::read_to_string(repository().join("README.md")).unwrap();
     let mut blocks = shell_blocks(&text);
     blocks.retain(|block| block.starts_with("tidegate ") && !block.starts_with("tidegate serve"));
+    assert!(!blocks.is_empty());
     run(&blocks);
 }

@@ -158,3 +158,20 @@ fn workers_are_shared_by_weight() {
     let beside = ends(&light).iter().filter(|end| during.contains(end)).count();
     assert!((4..80).contains(&beside), "the light tenant ran {beside} units to the heavy one's 160");
 }
+
+#[test]
+fn stored_units_cannot_take_a_tenant_far_past_its_bytes() {
+    let server = serving("[limits]\nunit_writes = \"64KiB\"", &[]);
+    let owner = tenant(&server, "acme", json!({}));
+    owner.upload("rogue");
+    let stored = || owner.get("usage").expect(200)["bytes"].as_u64().unwrap();
+    let quota = stored() + 100_000;
+    server.patch("tenants/acme", json!({"max_bytes": quota})).expect(200);
+    owner.submit(vec![unit("", &["Q"], "rogue.huge-result", json!({"megabytes": 1})); 100]).expect(202);
+
+    until("the queue stands", || status(&owner, "queues/inbound/Q") == "waiting");
+    assert_has(owner.get("queues/inbound/Q").expect(200)["blocked_by"]["error"].as_str().unwrap(), "`max_bytes`");
+    assert!(stored() < quota + (3 << 20), "{} bytes", stored());
+    server.patch("tenants/acme", json!({"max_bytes": null})).expect(200);
+    owner.drained();
+}

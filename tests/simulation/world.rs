@@ -290,7 +290,7 @@ impl World {
                 Order::new(if choice < 37 { Action::Edit } else { Action::Discard }),
             ),
         };
-        let found = engine.list_units(&UnitFilter { status: Some(status), ..UnitFilter::default() }, None, 20)?.items;
+        let found = engine.list_units(&UnitFilter { statuses: vec![status], ..UnitFilter::default() }, None, 20)?.items;
         let Some(unit) = random.choice(found) else { return Ok(()) };
         let changes_effect = matches!(order.action, Action::Edit | Action::Discard);
         if changes_effect && !self.ledger.0.contains_key(&*unit.tid) {

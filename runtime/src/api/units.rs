@@ -15,7 +15,7 @@ use crate::{
         limits::at_most,
         text::without_bom,
         unit::{Action, Status},
-        view::{DeliveryView, Detail, UnitView},
+        view::{Detail, UnitView},
     },
 };
 
@@ -149,7 +149,8 @@ pub async fn trace(request: Request) -> Result<Reply> {
 
 pub async fn list(request: Request) -> Result<Reply> {
     let filter = UnitFilter {
-        status: request.word("status")?,
+        statuses: Vec::from_iter(request.word("status")?),
+        by_delivery: request.parameters.text("destination")?.is_some(),
         queue: request.optional("queue")?,
         function: request.optional("function")?,
         destination: request.optional("destination")?,
@@ -246,14 +247,6 @@ impl Tally {
     }
 }
 
-/// A unit is listed under its most urgent delivery, so one of the `wanted` statuses may hide behind a worse one.
-fn statuses_that_hide(wanted: &[Status]) -> Vec<Status> {
-    let (settled, moving) = Status::WAITING.split_at(2);
-    let mut by_urgency = [settled, &[Status::Running], moving, &Status::FINISHED].concat();
-    by_urgency.truncate(by_urgency.iter().rposition(|status| wanted.contains(status)).map_or(0, |last| last + 1));
-    by_urgency
-}
-
 pub async fn act_in_bulk(request: Request, action: Action) -> Result<Reply> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
@@ -286,21 +279,19 @@ pub async fn act_in_bulk(request: Request, action: Action) -> Result<Reply> {
         (None, Action::Purge | Action::Resend) => Status::FINISHED.into(),
         (None, _) => [&Status::WAITING[..], &[Status::Running]].concat(),
     };
-    let mut filter =
-        UnitFilter { status: None, queue, function, destination, principal: None, unqueued, submitted_since: since };
-    let mut found = Vec::new();
     let by_delivery = order.destination.is_some() || action == Action::Resend;
-    let is_wanted = |delivery: &DeliveryView| {
-        statuses.contains(&delivery.status) && order.destination.iter().all(|name| *name == delivery.destination)
+    let filter = UnitFilter {
+        statuses,
+        by_delivery,
+        queue,
+        function,
+        destination,
+        principal: None,
+        unqueued,
+        submitted_since: since,
     };
-    for status in if by_delivery { statuses_that_hide(&statuses) } else { statuses.clone() } {
-        filter.status = Some(status);
-        let place = |unit: UnitView| {
-            let record = unit.record.filter(|record| !by_delivery || record.deliveries.iter().any(is_wanted));
-            record.map(|record| (record.counter, record.seq))
-        };
-        found.extend(request.collect(|engine, cursor, limit| engine.list_units(&filter, cursor, limit), place).await?);
-    }
+    let place = |unit: UnitView| unit.record.map(|record| (record.counter, record.seq));
+    let mut found = request.collect(|engine, cursor, limit| engine.list_units(&filter, cursor, limit), place).await?;
     found.sort_unstable();
     found.dedup();
     // From the tail, so that taking out a head lets none run that is about to be taken out too.

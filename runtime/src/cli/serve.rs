@@ -56,6 +56,8 @@ impl Serve {
             .with_writer(std::io::stderr)
             .with_ansi(std::io::stderr().is_terminal())
             .with_target(false)
+            // It would panic where the log is on a full disk.
+            .log_internal_errors(false)
             .init();
         // The other half is for the store, modules and outgoing connections.
         config.max_connections = config.max_connections.min(most_open_files() / 2);
@@ -76,6 +78,8 @@ fn most_open_files() -> usize {
 
 async fn serve(config: Config) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // Unhandled, a file that outgrows the process's limit would end it. Now that is a failed write like any other.
+    let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
     let server = Server::bind(&config).await?;
     let (url, data, name) = (server.url()?, config.data.clone(), config.name.clone());
     let node = Node::start(config, std::env::var("TIDEGATE_ADMIN_TOKEN").ok()).await?;

@@ -185,7 +185,7 @@ impl Engine {
         let (not_before, is_awaited) = (unit.not_before, unit.is_awaited());
         let changed = &mut unit.legs[leg];
         match action {
-            Action::Edit => changed.generation += 1,
+            Action::Edit => changed.generation = changed.generation.saturating_add(1),
             Action::Park => changed.status = Status::Parked,
             Action::Discard => {
                 changed.status = Status::Discarded;

@@ -71,6 +71,10 @@ impl Engine {
             _ if let Some((error, until)) = outage => {
                 Blocker { error: Some(error), until, ..by_queue(name, QueueStatus::Retrying) }
             }
+            _ if leg.route.is_none() && self.has_run_away() => {
+                let error = "the tenant stores far more than its quota `max_bytes`: raise that, or purge history";
+                Blocker { error: Some(error.into()), ..by_queue(name, QueueStatus::Waiting) }
+            }
             Gate::Open | Gate::NotActivated => return Ok(Standing::Moving(QueueStatus::Ready)),
         }))
     }

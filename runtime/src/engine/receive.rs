@@ -98,6 +98,9 @@ impl Received {
             "units_in_commit",
             limits.units_in_commit,
         )?;
+        limits.check_entries_in_commit(
+            request.batches.iter().flatten().map(|parcel| parcel.inbound_queues.len()).sum(),
+        )?;
         at_most(request.confirm.len(), "confirmations", "confirm", MOST_CONFIRMATIONS)?;
         let batches = std::mem::take(&mut request.batches);
         let unpack = |parcel: Parcel| {

@@ -148,6 +148,7 @@ impl Engine {
         let terms = &self.config.terms;
         self.lanes.any_listed(false)
             && !terms.suspended
+            && !self.has_run_away()
             && self.runs.len() < terms.max_running.unwrap_or(MOST_RUNNING).min(MOST_RUNNING) as usize
             && self.runs.payload_bytes < self.config.limits.unit_memory.0
             && self.runs.giving_way.len() < MOST_GIVING_WAY
@@ -217,6 +218,7 @@ impl Engine {
         self.lanes.lane(&running.lane).busy -= 1;
         self.lanes.list_unless_idle(&running.lane);
         let committed = self.conclude(running, has_priority, report)?;
+        self.stored_bytes();
         if has_priority || self.runs.with_priority().is_none() {
             for (lane, candidate) in self.runs.giving_way.drain(..) {
                 self.lanes.offer(&lane, candidate, Turn::Next);

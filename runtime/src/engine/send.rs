@@ -281,10 +281,14 @@ impl Engine {
                 (outcomes, is_accepted) = (answer.batches, true);
             }
             Ok(_) => {}
-            Err(Trouble::TooLarge(error)) if units == 1 => {
-                outcomes = vec![vec![Outcome::Failed { tid: None, error, retry: false }]]
+            // No copy of this request gets in, though an earlier request with the same units may have.
+            Err(Trouble::TooLarge(error)) if units > 0 => {
+                never_arrived = true;
+                match units {
+                    1 => outcomes = vec![vec![Outcome::Failed { tid: None, error, retry: false }]],
+                    _ => self.link_mut(name).one_by_one = units,
+                }
             }
-            Err(Trouble::TooLarge(_)) if units > 1 => self.link_mut(name).one_by_one = units,
             Err(trouble) => {
                 never_arrived = matches!(trouble, Trouble::NotSent(_));
                 self.link_failed(name, number == 0, trouble.into_message())?;
@@ -350,7 +354,8 @@ impl Engine {
                 Some(Outcome::Done { tid, results }) => (Status::Done, tid, results.map(|json| json.0)),
                 Some(Outcome::Failed { tid, error, retry }) => {
                     is_stopped = true;
-                    (leg.in_doubt, leg.remote_tid, leg.generation) = (false, tid, leg.generation + 1);
+                    (leg.in_doubt, leg.remote_tid) = (never_arrived && was_in_doubt, tid);
+                    leg.generation = leg.generation.saturating_add(1);
                     self.fail(&mut unit, index, Failure { retry, ..Failure::fail(error) }, attempt)?;
                     continue;
                 }

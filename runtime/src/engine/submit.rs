@@ -18,6 +18,9 @@ use crate::model::{
     unit::{Leg, Seq, Source, Status, Unit},
 };
 
+/// A tenant with a small quota may pass it by so many of the largest commits.
+const RUNAWAY_COMMITS: u64 = 16;
+
 /// What became of one unit of a commit.
 #[derive(Clone, Debug)]
 pub enum Submitted {
@@ -63,6 +66,7 @@ impl Engine {
     /// One commit: all of the new units are stored, or none.
     pub fn submit(&mut self, units: Vec<Checked>, principal: &Principal) -> Result<Vec<Submitted>> {
         at_most(units.len(), "units", "units_in_commit", self.config.limits.units_in_commit)?;
+        self.config.limits.check_entries_in_commit(units.iter().map(|unit| unit.draft.entries()).sum())?;
         let verdicts = self.judge_commit(&units, principal)?;
         let new = units.iter().zip(&verdicts).filter(|(_, verdict)| matches!(verdict, Verdict::New));
         let (legs, bytes) = weight(new.map(|(unit, _)| &unit.draft));
@@ -146,6 +150,13 @@ impl Engine {
             refuse!(QuotaExceeded, "the quota `max_bytes` of {quota} leaves no room: {used} are stored");
         }
         Ok(())
+    }
+
+    /// No quota refuses the commit of a unit that is stored already, so units that write and enqueue a successor
+    /// could fill the disk. Far past `max_bytes`, none is started.
+    pub(super) fn has_run_away(&self) -> bool {
+        let margin = RUNAWAY_COMMITS * self.config.limits.unit_writes.0;
+        self.config.terms.max_bytes.is_some_and(|quota| self.meta.bytes.saturating_sub(quota.0) > quota.0.max(margin))
     }
 
     fn generate_tid(&mut self) -> Tid {

@@ -38,6 +38,7 @@ pub struct Transaction {
     /// Each with whether its TID is derived.
     pub(super) enqueued: Vec<(Checked, bool)>,
     enqueued_tids: HashMap<Tid, u128>,
+    enqueued_entries: usize,
     written_bytes: u64,
     read_bytes: u64,
 }
@@ -54,6 +55,7 @@ impl Transaction {
             writes: BTreeMap::new(),
             enqueued: Vec::new(),
             enqueued_tids: HashMap::default(),
+            enqueued_entries: 0,
             written_bytes: 0,
             read_bytes: 0,
         }
@@ -173,7 +175,9 @@ impl Transaction {
         }
         let checked =
             from_json::<Draft>(document.as_bytes()).and_then(|draft| draft.check(&self.modules, &self.limits));
-        if checked.is_ok() {
+        if let Ok(unit) = &checked {
+            self.enqueued_entries += unit.draft.entries();
+            self.limits.check_entries_in_commit(self.enqueued_entries)?;
             self.count_written(document.len() as u64 + 4 * BYTES_PER_KEY, 0)?;
         }
         Ok(checked)

@@ -23,13 +23,25 @@ const EDITS_SHOWN_WHOLE: usize = 5;
 
 #[derive(Clone, Debug, Default)]
 pub struct UnitFilter {
-    pub status: Option<Status>,
+    /// Any of these, or with none any at all.
+    pub statuses: Vec<Status>,
+    /// The status is that of a delivery, to `destination` if there is one, and not that of the whole unit.
+    pub by_delivery: bool,
     pub queue: Option<Pattern>,
     pub function: Option<Pattern>,
     pub destination: Option<Name>,
     pub principal: Option<Principal>,
     pub unqueued: Option<bool>,
     pub submitted_since: Option<Time>,
+}
+
+impl UnitFilter {
+    /// A unit is filed under its most urgent delivery, so a wanted one may hide behind a worse one.
+    fn filed_under(&self) -> impl Iterator<Item = Status> {
+        let least_urgent_first = Status::WAITING.into_iter().chain(Status::FINISHED).rev();
+        let may_hide = least_urgent_first.skip_while(|status| !self.statuses.contains(status));
+        may_hide.filter(|status| self.by_delivery || self.statuses.contains(status))
+    }
 }
 
 impl UnitView {
@@ -172,10 +184,15 @@ impl Engine {
         let is_unqueued = |leg: &Leg| {
             unit.queues.is_empty() || !(leg.in_queues || leg.status.is_finished() || leg.status == Status::Parked)
         };
-        filter.status.is_none_or(|status| status == self.live_status(unit))
+        let has_status = |status| filter.statuses.is_empty() || filter.statuses.contains(&status);
+        let goes_there = |leg: &Leg| filter.destination.is_none() || leg.route == filter.destination;
+        let is_wanted = |(index, leg): (usize, &Leg)| match filter.by_delivery {
+            true => leg.route.is_some() && goes_there(leg) && has_status(self.leg_status(unit, index)),
+            false => goes_there(leg) && has_status(self.live_status(unit)),
+        };
+        unit.legs.iter().enumerate().any(is_wanted)
             && filter.queue.as_ref().is_none_or(|pattern| unit.queues.iter().any(|queue| pattern.matches(queue)))
             && filter.function.as_ref().is_none_or(|pattern| unit.calls.iter().any(|call| names(pattern, call)))
-            && (filter.destination.is_none() || unit.legs.iter().any(|leg| leg.route == filter.destination))
             && filter.principal.as_ref().is_none_or(|principal| *principal == unit.principal)
             && filter.submitted_since.is_none_or(|since| unit.submitted_at >= since)
             && filter.unqueued.is_none_or(|wanted| wanted == unit.legs.iter().any(is_unqueued))
@@ -188,18 +205,22 @@ impl Engine {
             let unit = self.unit(seq)?;
             self.passes(&unit, filter).then(|| self.view(&unit, Detail::Summary)).transpose()
         };
-        let prefix = match filter.status {
-            None => Space::Unit.key(),
-            Some(Status::Running) => {
+        let mut indexes = match filter.statuses[..] {
+            [] => vec![Space::Unit.key()],
+            [Status::Running] => {
                 let running: std::collections::BTreeSet<Seq> = self.busy.keys().map(|leg| leg.seq).collect();
                 let mut running = running.range(keys::number_at(&from, 0)..);
                 let items =
                     running.by_ref().filter_map(|seq| item(*seq).transpose()).take(limit).collect::<Result<_>>()?;
                 return Ok(Page { items, next: running.next().map(|seq| keys::cursor(&keys::unit(*seq))) });
             }
-            Some(status) => keys::with_status(status),
+            _ => filter.filed_under().map(keys::with_status).collect(),
         };
-        self.page(&prefix, &from, limit, |key, _| item(keys::number_at(key, 0)))
+        indexes.sort();
+        let mut indexes = indexes.iter().filter(|index| from.starts_with(index) || from < **index);
+        let Some(index) = indexes.next() else { return Ok(Page::whole([])) };
+        let page = self.page(index, &from, limit, |key, _| item(keys::number_at(key, 0)))?;
+        Ok(Page { next: page.next.or_else(|| indexes.next().map(|next| keys::cursor(next))), ..page })
     }
 
     /// In the queue's order.

@@ -13,6 +13,8 @@ use crate::model::{
 
 /// Past this many bytes of results and logs, the other units of an answer are shown without theirs.
 const ANSWER_BYTES: usize = 64 << 20;
+/// What a watch may hold of them while it waits for other units, since no budget counts it.
+const WAITING_BYTES: usize = 64 << 10;
 
 /// Names a watch or a reception.
 pub type WaitId = u64;
@@ -29,6 +31,8 @@ struct Watch {
     detail: Detail,
     unsettled: usize,
     bytes: usize,
+    /// Settled units whose results are read again at the end.
+    abridged: Vec<(usize, Seq)>,
 }
 
 #[derive(Default)]
@@ -48,7 +52,7 @@ impl Watches {
 
 impl Watch {
     fn new(units: Vec<Submitted>, detail: Detail) -> Self {
-        Self { views: vec![None; units.len()], unsettled: units.len(), units, detail, bytes: 0 }
+        Self { views: vec![None; units.len()], unsettled: units.len(), units, detail, bytes: 0, abridged: Vec::new() }
     }
 
     fn show(&mut self, engine: &Engine, index: usize, unit: &Unit) -> Result<()> {
@@ -56,6 +60,21 @@ impl Watch {
         let view = engine.view(unit, detail)?;
         self.bytes += view.record.as_ref().map_or(0, |record| record.payload_bytes());
         self.set(index, view);
+        Ok(())
+    }
+
+    /// For a unit that has settled before the wait is over.
+    fn note(&mut self, engine: &Engine, index: usize, unit: &Unit) -> Result<()> {
+        let before = self.bytes;
+        if self.abridged.is_empty() {
+            self.show(engine, index, unit)?;
+            if self.unsettled == 0 || self.bytes <= WAITING_BYTES {
+                return Ok(());
+            }
+            (self.bytes, self.unsettled) = (before, self.unsettled + 1);
+        }
+        self.set(index, engine.view(unit, Detail::Summary)?);
+        self.abridged.push((index, unit.seq));
         Ok(())
     }
 
@@ -84,7 +103,7 @@ impl Engine {
                     let unit = self.unit(seq)?;
                     has_failed |= unit.status() == Status::Failed;
                     if unit.status().is_settled() {
-                        watch.show(self, index, &unit)?;
+                        watch.note(self, index, &unit)?;
                     }
                 }
             }
@@ -113,6 +132,12 @@ impl Engine {
     }
 
     fn complete(&mut self, mut watch: Watch, id: Option<WaitId>) -> Result<Vec<UnitView>> {
+        for (index, seq) in std::mem::take(&mut watch.abridged) {
+            if let Some(unit) = self.find(seq)? {
+                watch.unsettled += 1;
+                watch.show(self, index, &unit)?;
+            }
+        }
         for index in 0..watch.units.len() {
             match watch.units[index].clone() {
                 _ if watch.views[index].is_some() => {}
@@ -134,7 +159,7 @@ impl Engine {
     pub(super) fn tell_watchers(&mut self, unit: &Unit) -> Result<()> {
         for (id, index) in self.watches.by_unit.remove(&unit.seq).unwrap_or_default() {
             let Some(mut watch) = self.watches.by_id.remove(&id) else { continue };
-            watch.show(self, index, unit)?;
+            watch.note(self, index, unit)?;
             let is_over = watch.unsettled == 0 || unit.status() == Status::Failed;
             self.watches.by_id.insert(id, watch);
             if is_over {

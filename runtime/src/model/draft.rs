@@ -75,6 +75,11 @@ impl Checked {
 }
 
 impl Draft {
+    /// How many places in queues it takes.
+    pub fn entries(&self) -> usize {
+        self.queues.len().max(1).saturating_mul(self.destinations.len().max(1))
+    }
+
     pub fn is_delayed(&self, now: Time) -> bool {
         self.delay.is_some_and(|delay| delay.0 > 0) || self.not_before.is_some_and(|time| time > now)
     }
@@ -91,12 +96,15 @@ impl Draft {
             refuse!(BadRequest, "a unit needs at least one call in `calls`");
         }
         at_most(self.calls.len(), "calls", "calls_in_unit", limits.calls_in_unit)?;
-        let entries = self.queues.len().max(1).saturating_mul(self.destinations.len().max(1));
+        let entries = self.entries();
         let reply_queues = self.reply_to.as_mut().map(|reply| &mut reply.queues);
         at_most(entries, "queue entries", "queues_in_unit", limits.queues_in_unit)?;
         for queues in [&mut self.queues, &mut self.inbound_queues].into_iter().chain(reply_queues) {
             at_most(queues.len(), "queues", "queues_in_unit", limits.queues_in_unit)?;
             queues.iter().try_for_each(|queue| limits.check_name("queue name", queue))?;
+            if queues.contains(&QueueName::ALERTS) {
+                refuse!(BadRequest, "the queue `{}` is reserved for alerts", QueueName::ALERTS);
+            }
             drop_repeats(queues);
         }
         drop_repeats(&mut self.destinations);

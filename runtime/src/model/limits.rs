@@ -15,6 +15,8 @@ pub struct Limits {
     pub calls_in_unit: usize,
     /// Queues times destinations.
     pub queues_in_unit: usize,
+    /// The same over all units that are submitted or enqueued together, which hold the tenant's lock meanwhile.
+    pub queues_in_commit: usize,
     pub enqueued_by_unit: usize,
     /// Of a TID, queue name or table name.
     pub name_length: usize,
@@ -41,6 +43,7 @@ impl Default for Limits {
             units_in_commit: 10_000,
             calls_in_unit: 1000,
             queues_in_unit: 1000,
+            queues_in_commit: 100_000,
             enqueued_by_unit: 10_000,
             name_length: 128,
             table_key: 1024,
@@ -74,6 +77,10 @@ impl Limits {
             }
         }
         Ok(())
+    }
+
+    pub fn check_entries_in_commit(&self, entries: usize) -> Result<()> {
+        at_most(entries, "queue entries", "queues_in_commit", self.queues_in_commit)
     }
 
     pub fn check_name(&self, noun: &str, name: &str) -> Result<()> {

@@ -1,0 +1,84 @@
+//! A store that cannot be written, or is not what was written, gives a refusal and never a wrong answer.
+
+use std::fs;
+
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use serde_json::json;
+
+use crate::support::{Server, eventually, short::*};
+
+/// With a limit of 0 bytes, every write of the server to a file fails.
+fn limit_file_size(server: &Server, bytes: Option<u64>) {
+    let pid = Pid::from_raw(server.pid() as i32);
+    prlimit(pid, Resource::Fsize, Rlimit { current: bytes, maximum: None }).unwrap();
+}
+
+fn posting(n: u64) -> serde_json::Value {
+    json!({"units": [unit(&format!("t{n}"), &["Q"], "ledger.post", json!({"account": "a", "amount": 1}))]})
+}
+
+fn refusal_to_start(server: &Server) -> String {
+    complaint(server.cli().args(["serve", "--listen", "127.0.0.1:0"]))
+}
+
+#[test]
+fn a_failed_write_is_not_acknowledged_and_service_resumes_by_itself() {
+    let server = serving("", &["ledger"]);
+    server.post("units?wait=60s", posting(1)).expect(200);
+
+    limit_file_size(&server, Some(0));
+    server.post("units?wait=60s", posting(2)).refused(503, "unavailable", "the same TIDs");
+    server.get("tables/accounts/a").refused(503, "unavailable", "the store failed");
+
+    limit_file_size(&server, None);
+    eventually("the store is open again", || {
+        Some(server.post("units?wait=60s", posting(2))).filter(|answer| answer.status != 503)
+    })
+    .expect(200);
+    assert_eq!(server.post("units?wait=60s", posting(1)).expect(200)["units"][0]["duplicate"], true);
+    assert_eq!(row(&server, "accounts", "a"), json!({"balance": 2, "postings": 2}));
+}
+
+#[test]
+fn a_file_from_another_time_or_another_store_is_refused() {
+    let (mut server, mut other) = (serving("", &["ledger"]), Server::start());
+    let files = ["journal.redb", "tables.redb"];
+    let read = |server: &Server| files.map(|file| fs::read(server.data().join("store").join(file)).unwrap());
+    assert!(server.terminate().success() && other.terminate().success());
+    let (older, foreign) = (read(&server), read(&other));
+    server.start_again();
+    (1..=3).for_each(|n| drop(server.post("units?wait=60s", posting(n)).expect(200)));
+    assert!(server.terminate().success());
+    let current = read(&server);
+
+    for (index, path) in files.map(|file| server.data().join("store").join(file)).iter().enumerate() {
+        for (wrong, words) in [(&older, "the journal lacks position"), (&foreign, "different stores")] {
+            fs::write(path, &wrong[index]).unwrap();
+            assert_has(&refusal_to_start(&server), words);
+        }
+        fs::write(path, &current[index]).unwrap();
+    }
+    server.start_again();
+    assert_eq!(row(&server, "accounts", "a")["balance"], 3);
+}
+
+#[test]
+fn a_damaged_row_is_refused_and_the_others_are_served() {
+    let mut server = serving("", &["probe"]);
+    for (key, value) in [("damaged", "pay 100 to the account"), ("whole", "7")] {
+        server.call("probe.put", json!({"table": "t", "key": key, "value": value}));
+    }
+    assert!(server.terminate().success());
+    let path = server.data().join("store/tables.redb");
+    let mut file = fs::read(&path).unwrap();
+    // The unit's arguments hold the text too, but followed by a quote.
+    let is_row = |window: &[u8]| window.starts_with(b"pay 100 to the account") && !window.ends_with(b"\"}");
+    let places: Vec<_> =
+        file.windows(24).enumerate().filter(|(_, window)| is_row(window)).map(|(place, _)| place).collect();
+    places.into_iter().for_each(|place| file[place + 4] = b'9');
+    fs::write(path, file).unwrap();
+
+    server.start_again();
+    server.get("tables/t/damaged").refused(503, "storage", "wrong checksum");
+    assert_eq!(row(&server, "t", "whole"), 7);
+}
