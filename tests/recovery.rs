@@ -5,7 +5,7 @@ use std::fs;
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::json;
 
-use crate::support::{Server, eventually, short::*};
+use crate::support::{Server, eventually, short::*, until};
 
 /// With a limit of 0 bytes, every write of the server to a file fails.
 fn limit_file_size(server: &Server, bytes: Option<u64>) {
@@ -68,17 +68,53 @@ fn a_damaged_row_is_refused_and_the_others_are_served() {
     for (key, value) in [("damaged", "pay 100 to the account"), ("whole", "7")] {
         server.call("probe.put", json!({"table": "t", "key": key, "value": value}));
     }
+    damage(&mut server, "pay 100");
+    server.get("tables/t/damaged").refused(503, "damaged", "wrong checksum");
+    fails(&server, "probe.get", json!({"table": "t", "key": "damaged"}), "wrong checksum");
+    assert_eq!(row(&server, "t", "whole"), 7);
+}
+
+/// Changes one byte wherever `text` stands in the tables.
+fn damage(server: &mut Server, text: &str) {
     assert!(server.terminate().success());
     let path = server.data().join("store/tables.redb");
     let mut file = fs::read(&path).unwrap();
-    // The unit's arguments hold the text too, but followed by a quote.
-    let is_row = |window: &[u8]| window.starts_with(b"pay 100 to the account") && !window.ends_with(b"\"}");
-    let places: Vec<_> =
-        file.windows(24).enumerate().filter(|(_, window)| is_row(window)).map(|(place, _)| place).collect();
-    places.into_iter().for_each(|place| file[place + 4] = b'9');
+    let places = file.windows(text.len()).enumerate().filter(|(_, window)| *window == text.as_bytes());
+    for place in Vec::from_iter(places.map(|(place, _)| place)) {
+        file[place] ^= 1;
+    }
     fs::write(path, file).unwrap();
-
     server.start_again();
-    server.get("tables/t/damaged").refused(503, "storage", "wrong checksum");
-    assert_eq!(row(&server, "t", "whole"), 7);
+}
+
+#[test]
+fn a_damaged_unit_stops_no_other_tenant_and_a_damaged_payload_no_other_queue() {
+    let mut server = serving("", &["probe"]);
+    let other = tenant(&server, "other", json!({}));
+    other.upload("probe");
+    // A small payload is part of its unit's record, and a large one has a row of its own.
+    for (api, message) in [(&other, "marked".into()), (&*server, "marked".repeat(200))] {
+        api.post("registrations/Q/deregister", json!({})).expect(200);
+        api.submit([unit("u", &["Q"], "probe.log", json!({"message": message}))]).expect(202);
+    }
+    damage(&mut server, "marked");
+
+    until("the other tenant is closed", || server.log().contains("the tenant `other`: the store is damaged"));
+    server.post("registrations/Q/register", json!({})).expect(200);
+    until("the unit has failed", || status(&server, "queues/inbound/Q") == "failed");
+    until("the other tenant was reopened", || server.log().matches("the tenant `other`").count() > 1);
+    assert_eq!(server.call("probe.shout", json!({"text": "well"})), "WELL");
+    assert!(!server.log().contains("reopening the store") && !server.log().contains("the tenant `default`"));
+}
+
+#[test]
+fn the_last_of_the_disk_is_kept_for_checkpoints_and_operators() {
+    let mut server = serving("", &["ledger"]);
+    server.submit([with(posting(1)["units"][0].take(), "hold", true)]).expect(202);
+    assert!(server.terminate().success());
+    fs::write(server.folder.path().join("tidegate.toml"), "checkpoint_after = \"1000PiB\"").unwrap();
+    server.start_again();
+
+    server.post("units", posting(2)).refused(503, "unavailable", "kept for checkpoints");
+    assert_eq!(server.post("units/t1/release?wait=60s", json!({})).expect(200)["status"], "done");
 }

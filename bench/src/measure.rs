@@ -14,7 +14,7 @@ use crate::workload::{Account, Record, Workload};
 use crate::{process, usage};
 
 const WARM_UP: Duration = Duration::from_millis(300);
-const SWEEP_STEP: Duration = Duration::from_millis(700);
+const SWEEP_STEP: Duration = Duration::from_millis(1500);
 const EXTRA_STEPS: usize = 2;
 /// Time for start-up work to end before idle memory is read.
 const REST: Duration = Duration::from_millis(300);

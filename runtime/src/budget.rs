@@ -24,6 +24,8 @@ pub struct Account {
     budget: Arc<Budget>,
     /// Changed only under the budget's lock.
     held: AtomicU64,
+    /// First come, first served, or small reservations would keep a large one waiting for ever.
+    turn: tokio::sync::Mutex<()>,
 }
 
 /// Given back when dropped.
@@ -38,7 +40,7 @@ impl Budget {
     }
 
     pub fn account(self: &Arc<Self>) -> Arc<Account> {
-        Arc::new(Account { budget: self.clone(), held: AtomicU64::new(0) })
+        Arc::new(Account { budget: self.clone(), held: AtomicU64::new(0), turn: tokio::sync::Mutex::new(()) })
     }
 }
 
@@ -50,6 +52,7 @@ impl Account {
 
     /// `bytes` must be at most half the budget.
     pub async fn reserve(self: &Arc<Self>, bytes: u64) -> Reservation {
+        let _turn = self.turn.lock().await;
         loop {
             let freed = self.budget.freed.notified();
             if let Some(reservation) = self.try_reserve(bytes) {
@@ -99,6 +102,17 @@ impl Drop for Reservation {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_large_reservation_is_not_overtaken_by_small_ones() {
+        let account = Budget::new(100).account();
+        let mut held = vec![account.try_reserve(20), account.try_reserve(20)];
+        let (mut large, mut small) = (std::pin::pin!(account.reserve(30)), std::pin::pin!(account.reserve(5)));
+        let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+        assert!(large.as_mut().poll(&mut context).is_pending() && small.as_mut().poll(&mut context).is_pending());
+        held.pop();
+        assert!(large.as_mut().poll(&mut context).is_ready());
+    }
 
     #[test]
     fn greedy_tenants_leave_room_for_a_modest_one() {

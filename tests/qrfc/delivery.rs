@@ -117,6 +117,12 @@ fn each_destination_of_a_unit_has_its_own_queue_status_and_actions() {
         |t, u| json!({"deliveries": [{"destination": "T", "status": t}, {"destination": "U", "status": u}]});
     source.reaches("units/1", deliveries("failed", "done"));
     source.reaches("units/2", deliveries("queued", "done"));
+    let listed = |query: &str| column(&source.items(&format!("units?{query}")), "tid");
+    assert_eq!(listed("destination=U&status=done"), json!(["2", "1"]));
+    assert_eq!(
+        [listed("destination=U&status=failed"), listed("destination=T&status=failed")],
+        [json!([]), json!(["1"])]
+    );
     source.post("bulk/units/resend", json!({"destination": "U", "dry_run": true})).expect(200).has(json!({"count": 2}));
     source.order("units/1/discard?destination=T").has(deliveries("discarded", "done"));
     source.drained();
@@ -158,5 +164,16 @@ fn a_unit_that_the_target_will_never_take_fails_alone() {
     ]);
     source.reaches("usage", json!({"backlog": 2, "by_status": {"failed": 2}}));
     source.show("units/denied").has(json!({"error": "this token may not use the queue `NO`"}));
-    source.show("units/large").has(json!({"status": "failed"}));
+    source.show("units/large").has(json!({"status": "failed", "deliveries": [{"in_doubt": false}]}));
+}
+
+#[test]
+fn a_unit_refused_as_too_large_stays_in_doubt_if_an_earlier_copy_had_no_answer() {
+    let Pair { source, proxy, target: _target } = Pair::start();
+    let mut fates = [Fate::DropAnswer].into_iter();
+    proxy.rule(
+        move |request| if tids(request).is_empty() { Fate::Pass } else { fates.next().unwrap_or(Fate::Refuse(413)) },
+    );
+    source.commit([mark("1").outbound("Q")]);
+    source.reaches("units/1", json!({"status": "failed", "deliveries": [{"in_doubt": true}]}));
 }

@@ -103,3 +103,19 @@ fn registering_without_activation_leaves_the_backlog_until_an_arrival_or_activat
     server.order("registrations/B*/activate");
     server.becomes("B", "done");
 }
+
+#[test]
+fn a_unit_that_moves_to_another_registration_while_it_runs_is_not_stranded() {
+    let server = system("here");
+    let slow = json!({"function": "probe.slow-add", "args": {"key": "k", "rounds": u64::MAX}});
+    server.commit([json!({"tid": "slow", "calls": [slow]}).queued(&["ORDER_1"])]);
+    server.becomes("slow", "running");
+    server.put("registrations/ORDER_*", json!({})).expect(200);
+    server.let_scheduler_pass();
+
+    // Suspending voids the run, as a conflict would.
+    server.patch("tenants/default", json!({"suspended": true})).expect(200);
+    server.becomes("slow", "queued");
+    server.patch("tenants/default", json!({"suspended": false})).expect(200);
+    server.reaches("registrations/ORDER_*", json!({"running": 1}));
+}

@@ -89,16 +89,16 @@ impl Guest {
             1 => self.post(engine, job.from, -job.amount)?,
             2 => self.post(engine, job.to, job.amount)?,
             3 if job.amount % 3 == 0 => {
-                let first = self.transaction.scan(engine, "accounts", "", None, 2)?;
+                let first = self.transaction.scan(engine, "accounts", "", None, 2)?.0;
                 let rest =
-                    self.transaction.scan(engine, "accounts", "", first.last().map(|(key, _)| key.as_str()), 100)?;
+                    self.transaction.scan(engine, "accounts", "", first.last().map(|(key, _)| key.as_str()), 100)?.0;
                 let total: i64 =
                     first.iter().chain(&rest).map(|(_, row)| serde_json::from_slice::<i64>(row).unwrap()).sum();
                 assert_eq!(total, 0, "a guest saw a state that never was");
             }
             // Only the range that it scanned can show that another unit has taken the same seat.
             3 if job.amount % 3 == 1 => {
-                let taken = self.transaction.scan(engine, "seats", "", None, usize::MAX)?.len();
+                let taken = self.transaction.scan(engine, "seats", "", None, usize::MAX)?.0.len();
                 self.transaction.set("seats", &job.name, Some(taken.to_string().into()))?;
             }
             3 => {}

@@ -72,7 +72,7 @@ fn destination() -> Name {
 /// A refusal is part of the game; a storage error is a crash.
 fn unless_refused<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
-        Err(error) if error.code == Code::Storage => Err(error),
+        Err(error) if error.is_fault() => Err(error),
         outcome => Ok(outcome.ok()),
     }
 }

@@ -1,5 +1,7 @@
 //! Submitting, reading and acting on units.
 
+use std::time::{Duration, Instant};
+
 use hyper::{StatusCode, header};
 use serde::{Deserialize, Serialize};
 
@@ -7,10 +9,10 @@ use super::{reply::Reply, request::Request};
 use crate::{
     engine::{Engine, Order, Received, Submitted, UnitFilter, Watched},
     model::{
-        Code, Error, Name, Pattern, Result, Span, Tid, Time,
+        Code, Name, Pattern, Result, Span, Tid, Time,
         call::{Call, Form},
         draft::{Draft, ReplyTo},
-        error::refuse,
+        error::{keep_refusal, refuse},
         exchange::{self, Answer},
         limits::at_most,
         text::without_bom,
@@ -21,8 +23,8 @@ use crate::{
 
 const CALL_WAIT: Span = Span::seconds(10);
 const LONGEST_EXCHANGE_WAIT: Span = Span::seconds(60);
-/// Between them, other commands get the engine.
-const ACTIONS_AT_ONCE: usize = 256;
+/// How long an action in bulk keeps the engine before other commands get it.
+const STRETCH: Duration = Duration::from_micros(800);
 const REFUSALS_SHOWN: usize = 10;
 
 pub async fn call(request: Request) -> Result<Reply> {
@@ -96,6 +98,7 @@ async fn commit(
         checked.map_err(|error| if is_several { error.at(format_args!("units[{index}]")) } else { error })
     };
     let checked = request.with_body(|| drafts.into_iter().enumerate().map(check).collect::<Result<Vec<_>>>())?;
+    request.node.services.check_space()?;
     tenant.room_to_write().await;
     let submit = |engine: &mut Engine| request.with_body(|| engine.submit(checked, &token.rights.principal));
     let units = observe(request, wait, Detail::Outcome, submit).await?;
@@ -131,6 +134,7 @@ pub async fn exchange(request: Request) -> Result<Reply> {
     let received = request.with_body(|| {
         Received::new(message, &request.token.rights, &request.tenant.modules(), &request.node.services.limits)
     })?;
+    request.node.services.check_space()?;
     request.tenant.room_to_write().await;
     let answer: Box<Answer> = request.tenant.wait(wait, |engine| engine.receive(received)).await?;
     Ok(Reply::json(&answer))
@@ -226,24 +230,28 @@ impl Tally {
         act: impl Fn(&mut Engine, &T) -> Result<()>,
     ) -> Result<Self> {
         let mut tally = Self { dry_run, matched: targets.len(), ..Self::default() };
-        for stretch in targets.chunks(ACTIONS_AT_ONCE) {
+        let mut targets = targets.iter();
+        while targets.len() > 0 {
             request.tenant.room_to_write().await;
-            request
-                .tenant
-                .execute(|engine| stretch.iter().try_for_each(|target| tally.add(act(engine, target))))
-                .await?;
+            let stretch = |engine: &mut Engine| {
+                let began = Instant::now();
+                while let Some(target) = (began.elapsed() < STRETCH).then(|| targets.next()).flatten() {
+                    tally.add(keep_refusal(act(engine, target))?);
+                }
+                Ok(())
+            };
+            request.tenant.execute(stretch).await?;
+            tokio::task::yield_now().await;
         }
         request.tenant.query(|_| Ok(tally)).await
     }
 
-    fn add(&mut self, outcome: Result<()>) -> Result<()> {
+    fn add(&mut self, outcome: Result<()>) {
         match outcome {
             Ok(()) => self.count += 1,
-            Err(error @ Error { code: Code::Storage, .. }) => return Err(error),
             Err(refusal) if self.refusals.len() < REFUSALS_SHOWN => self.refusals.push(refusal.message),
             Err(_) => {}
         }
-        Ok(())
     }
 }
 

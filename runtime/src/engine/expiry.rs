@@ -21,8 +21,11 @@ use crate::{
     store::{Key, after},
 };
 
+/// Erasing so much payload takes about as long as erasing a row.
+const BYTES_PER_EFFORT: u64 = 8 << 10;
+
 /// TIDs confirmed in bulk: all that were submitted up to a time.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Confirmations {
     of_everyone: Time,
     by_principal: BTreeMap<Principal, Time>,
@@ -141,6 +144,9 @@ impl Engine {
                 effort += forget(self, key, value)?.max(1);
                 self.db.delete(key.clone())?;
                 self.expiry.cursors[cursor] = after(key);
+                if effort >= ROWS_AT_ONCE {
+                    break;
+                }
             }
             if rows.is_empty() {
                 return Ok(false);
@@ -150,7 +156,7 @@ impl Engine {
     }
 
     fn forget_unit(&mut self, seq: u64) -> Result<usize> {
-        let mut unit = self.unit(seq)?;
+        let (mut unit, bytes_before) = (self.unit(seq)?, self.stored_bytes());
         self.erase_payload(&mut unit)?;
         (0..unit.notes).try_for_each(|index| self.db.delete(note_key(seq, index)))?;
         self.db.delete(keys::unit(seq))?;
@@ -160,7 +166,7 @@ impl Engine {
             let (status, Unit { fingerprint, principal, submitted_at, .. }) = (unit.status(), unit.clone());
             self.write(keys::tid(&unit.tid), &TidRecord::Remembered { fingerprint, principal, status, submitted_at })?;
         }
-        Ok(1 + unit.notes as usize)
+        Ok(1 + unit.notes as usize + (bytes_before.saturating_sub(self.stored_bytes()) / BYTES_PER_EFFORT) as usize)
     }
 
     fn sweep_confirmed(&mut self) -> Result<bool> {
@@ -179,7 +185,7 @@ impl Engine {
             return Ok(true);
         }
         self.expiry.confirmations.needs_sweep = false;
-        let confirmations = serde_json::to_value(&self.expiry.confirmations).unwrap_or_default();
+        let confirmations = self.expiry.confirmations.clone();
         self.write_json(Space::Confirmations.key(), &confirmations).map(|()| false)
     }
 }

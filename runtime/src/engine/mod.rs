@@ -194,10 +194,6 @@ impl Engine {
         self.config.terms = terms;
     }
 
-    pub fn peer(&self) -> &Peer {
-        &self.me
-    }
-
     /// When [`tick`](Self::tick) has something to do.
     pub fn next_tick(&self) -> Time {
         self.next_due.min(self.expiry.next).min(self.survey.next).min(self.lanes.next_contact)

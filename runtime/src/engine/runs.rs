@@ -15,11 +15,13 @@ use super::{
     outcome::Failure,
     submit::{Birth, Verdict, weight},
     transaction::Transaction,
+    units::Open,
 };
 use crate::{
     model::{
         Code, Error, Name, Principal, Result, Tid, Time,
-        call::Call,
+        call::{Call, payload_bytes},
+        error::keep_refusal,
         limits::Limits,
         module::Modules,
         unit::{Attempt, Source, Status},
@@ -59,6 +61,7 @@ pub enum Halt {
     Void,
     #[error("{}", .0.message)]
     Failed(Failure),
+    /// The engine cannot go on. A damaged row that a guest reads is only that unit's failure.
     #[error(transparent)]
     Storage(Error),
 }
@@ -162,6 +165,13 @@ impl Engine {
         let picked = self.pick(&lane)?;
         self.lanes.list_unless_idle(&lane);
         let Some((candidate, unit)) = picked else { return Ok(None) };
+        let calls = match self.calls(&unit.calls) {
+            Err(error) if error.code == Code::Damaged => {
+                let attempt = Attempt { started_at: self.now, ..Attempt::default() };
+                return self.fail(&mut Open::stored(unit), 0, Failure::fail(error.message), attempt).map(|()| None);
+            }
+            calls => calls?,
+        };
         let run_as = if let LaneId::Inbound(pattern) = &lane { self.registrations.get(pattern) } else { None };
         self.runs.last_id += 1;
         let run = Run {
@@ -170,7 +180,7 @@ impl Engine {
             principal: run_as.and_then(|stored| stored.settings.run_as.as_ref()).unwrap_or(&unit.principal).clone(),
             origin: unit.arrival().map(|arrival| arrival.origin.system.clone()),
             chain_length: unit.chain_length,
-            calls: self.calls(&unit.calls)?,
+            calls,
             modules: self.modules.clone(),
             limits: self.config.limits.clone(),
             tid: unit.tid,
@@ -178,7 +188,7 @@ impl Engine {
         self.lanes.lane(&lane).busy += 1;
         self.busy.insert(candidate.leg, run.id);
         let (started_at, reads) = (self.now, Reads::default());
-        let payload_bytes = run.calls.iter().map(|call| call.args.len() as u64).sum();
+        let payload_bytes = payload_bytes(&run.calls) as u64;
         self.runs.payload_bytes += payload_bytes;
         self.runs.running.push(Running {
             payload_bytes,
@@ -233,7 +243,10 @@ impl Engine {
         has_priority: bool,
         Report { outcome, versions, log }: Report,
     ) -> Result<bool> {
-        let Running { candidate, lane, started_at, is_spoiled, cancelled, .. } = running;
+        let Running { candidate, started_at, is_spoiled, cancelled, .. } = running;
+        let mut unit = self.open_unit(candidate.leg.seq)?;
+        // A registration may have moved it to another lane meanwhile, whose sweep has passed it over.
+        let lane = self.lane_of(&unit, 0);
         let slice_start = candidate.slice_start.unwrap_or(started_at);
         let again = Candidate { conflicts: candidate.conflicts.saturating_add(1), ..candidate };
         let outcome = match (cancelled, outcome) {
@@ -254,10 +267,8 @@ impl Engine {
         let turn = self.turn_after(&lane, slice_start);
         let committed = outcome.is_ok();
         match outcome {
-            Ok(results) => {
-                self.succeed(&mut self.open_unit(candidate.leg.seq)?, 0, Status::Done, Some(results), attempt, turn)?
-            }
-            Err(Halt::Failed(failure)) => self.fail(&mut self.open_unit(candidate.leg.seq)?, 0, failure, attempt)?,
+            Ok(results) => self.succeed(&mut unit, 0, Status::Done, Some(results), attempt, turn)?,
+            Err(Halt::Failed(failure)) => self.fail(&mut unit, 0, failure, attempt)?,
             Err(Halt::Storage(error)) => return Err(error),
             Err(Halt::Void) => self.lanes.offer(&lane, again, Turn::Keep(slice_start)),
         }
@@ -269,10 +280,9 @@ impl Engine {
         let Transaction { writes, enqueued, tid, principal, chain_length, .. } = transaction;
         let mut new = Vec::new();
         for (unit, is_derived) in enqueued {
-            match self.judge(&unit, &principal) {
+            match keep_refusal(self.judge(&unit, &principal))? {
                 Ok(Verdict::New) => new.push((unit, is_derived)),
                 Ok(_) => {}
-                Err(error) if error.code == Code::Storage => return Err(error.into()),
                 // What `enqueue` was told no longer holds. Run again, the guest gets the error itself.
                 Err(_) => return Err(Halt::Void),
             }
@@ -285,9 +295,10 @@ impl Engine {
         }
         for (key, value) in writes {
             match value {
-                Some(value) => self.db.put(key, value)?,
-                None => self.db.delete(key)?,
+                Some(value) => self.db.put(key, value),
+                None => self.db.delete(key),
             }
+            .map_err(Halt::Storage)?;
         }
         for (unit, confirmed) in new {
             let chain_length = if unit.draft.is_delayed(self.now) { 0 } else { chain_length + 1 };
@@ -295,7 +306,8 @@ impl Engine {
             self.create(
                 unit.draft,
                 Birth { principal, source, fingerprint: unit.fingerprint, chain_length, confirmed },
-            )?;
+            )
+            .map_err(Halt::Storage)?;
         }
         Ok(())
     }

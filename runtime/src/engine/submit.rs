@@ -12,6 +12,7 @@ use super::{
 };
 use crate::model::{
     Error, Principal, Result, Tid,
+    call::payload_bytes,
     draft::{Checked, Draft},
     error::refuse,
     limits::at_most,
@@ -57,8 +58,7 @@ impl Birth {
 /// Legs and bytes.
 pub fn weight<'a>(drafts: impl Iterator<Item = &'a Draft>) -> (u64, u64) {
     drafts.fold((0, 0), |(legs, bytes), draft| {
-        let payload: usize = draft.calls.iter().map(|call| call.args.len()).sum();
-        (legs + draft.destinations.len().max(1) as u64, bytes + payload as u64)
+        (legs + draft.destinations.len().max(1) as u64, bytes + payload_bytes(&draft.calls) as u64)
     })
 }
 

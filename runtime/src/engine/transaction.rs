@@ -9,10 +9,10 @@ use foldhash::HashMap;
 use super::{Engine, Failure, Halt, Run, RunId, keys, keys::Parts, submit::reused};
 use crate::{
     model::{
-        Code, Principal, Result, Tid,
+        Principal, Result, Tid,
         arguments::BYTES_PER_VALUE,
         draft::{Checked, Draft},
-        error::refuse,
+        error::{keep_refusal, refuse},
         fingerprint,
         limits::{Limits, at_most},
         module::Modules,
@@ -26,6 +26,8 @@ use crate::{
 const BYTES_PER_KEY: u64 = 128;
 /// Each commit of another unit looks at all of them. Further ranges are merged into the last.
 const MOST_RANGES: usize = 256;
+
+const BYTES_AT_ONCE: u64 = 1 << 20;
 
 pub struct Transaction {
     pub(super) run: RunId,
@@ -111,6 +113,7 @@ impl Transaction {
         Ok(self.count_written(more, less)?)
     }
 
+    /// The first rows of a scan, a bounded stretch of them, and whether more may follow within `limit`.
     pub fn scan(
         &mut self,
         engine: &mut Engine,
@@ -118,7 +121,7 @@ impl Transaction {
         prefix: &str,
         start_after: Option<&str>,
         limit: usize,
-    ) -> Result<Vec<(String, Bytes)>, Halt> {
+    ) -> Result<(Vec<(String, Bytes)>, bool), Halt> {
         let table_length = keys::row(table, "").len();
         let prefix = self.key(table, prefix)?;
         let from = start_after
@@ -128,7 +131,7 @@ impl Transaction {
         // No UTF-8 holds this byte, so it ends every key with the prefix.
         let end = prefix.clone().raw([0xff]);
         if limit == 0 || from >= end {
-            return Ok(Vec::new());
+            return Ok((Vec::new(), false));
         }
         let (mut rows, mut bytes) = (Vec::new(), 0);
         let mut take = |key: &Key, value: Option<&Bytes>| {
@@ -136,7 +139,7 @@ impl Transaction {
                 bytes += (key.len() + value.len()) as u64 + BYTES_PER_VALUE;
                 rows.push((String::from_utf8_lossy(&key[table_length..]).into_owned(), value.clone()));
             }
-            if rows.len() < limit && bytes <= self.limits.unit_memory.0 {
+            if rows.len() < limit.min(super::ROWS_AT_ONCE) && bytes < BYTES_AT_ONCE {
                 ControlFlow::Continue(())
             } else {
                 ControlFlow::Break(())
@@ -161,10 +164,8 @@ impl Transaction {
             Some(last) if is_full || last.1 == from => *last = (from.min(last.0.clone()), to.max(last.1.clone())),
             _ => ranges.push((from, to)),
         }
-        if bytes > self.limits.unit_memory.0 {
-            refuse!(TooLarge, "one scan returned more than the limit `unit_memory` of {}", self.limits.unit_memory);
-        }
-        Ok(rows)
+        let has_more = is_cut && rows.len() < limit;
+        Ok((rows, has_more))
     }
 
     /// The part of `enqueue` that needs no engine. The inner error is the guest's to handle.
@@ -201,10 +202,8 @@ impl Transaction {
             Some(_) => return Ok(Err(reused(&tid, "other content"))),
             None => {}
         }
-        match engine.judge(&unit, &self.principal) {
-            Err(error) if error.code == Code::Storage => return Err(error.into()),
-            Err(error) => return Ok(Err(error)),
-            Ok(_) => {}
+        if let Err(refusal) = keep_refusal(engine.judge(&unit, &self.principal))? {
+            return Ok(Err(refusal));
         }
         self.enqueued_tids.insert(tid.clone(), unit.fingerprint);
         self.enqueued.push((unit, is_derived));

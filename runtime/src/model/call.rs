@@ -59,6 +59,10 @@ impl Call {
     }
 }
 
+pub fn payload_bytes(calls: &[Call]) -> usize {
+    calls.iter().map(|call| call.args.len()).sum()
+}
+
 pub fn check_function_name(function: &str) -> Result<()> {
     if function.is_empty() || function.len() > LONGEST_NAME || function.contains(char::is_control) {
         refuse!(BadRequest, "a function's name is 1 to {LONGEST_NAME} bytes without control characters");

@@ -39,7 +39,10 @@ pub enum Code {
     QuotaExceeded,
     DestinationUnreachable,
     Unavailable,
+    /// The store itself has failed, for every tenant.
     Storage,
+    /// One tenant's record cannot be read, or a bug has shown.
+    Damaged,
 }
 
 impl Code {
@@ -62,15 +65,28 @@ impl Code {
             Self::UnitFailed => 424,
             Self::QuotaExceeded => 429,
             Self::DestinationUnreachable => 502,
-            Self::Unavailable | Self::Storage => 503,
+            Self::Unavailable | Self::Storage | Self::Damaged => 503,
         }
     }
 }
 
 impl Error {
+    /// Whether it is no refusal, and so may have stopped a command halfway.
+    pub fn is_fault(&self) -> bool {
+        matches!(self.code, Code::Storage | Code::Damaged)
+    }
+
     /// Says where the fault lies, such as `units[3]`.
     pub fn at(self, place: impl std::fmt::Display) -> Self {
         Self { code: self.code, message: format!("{place}: {}", self.message) }
+    }
+}
+
+/// Lets only a fault through as an error.
+pub fn keep_refusal<T>(outcome: Result<T>) -> Result<Result<T>> {
+    match outcome {
+        Err(error) if error.is_fault() => Err(error),
+        outcome => Ok(outcome),
     }
 }
 

@@ -171,7 +171,7 @@ impl Node {
         if *name == Name::DEFAULT_TENANT {
             refuse!(WrongState, "the tenant `default` is the admin's and cannot be deleted");
         }
-        let _turns = (self.catalogue_turn.lock().await, self.services.checkpoints.turn.lock().await);
+        let turns = (self.catalogue_turn.lock().await, self.services.checkpoints.turn.lock().await);
         let tenant = self.tenant(name)?;
         let tokens: Vec<_> = self
             .catalogue
@@ -189,6 +189,7 @@ impl Node {
             catalogue.tokens.retain(|_, token| token.tenant != *name);
         }
         tenant.close();
+        drop(turns);
         self.services.sandbox.forget_tenant(tenant.id);
         // A group that was on its way to the journal may still land, so the next start erases it once more.
         self.on_store(|store| store.erase(tenant.id))

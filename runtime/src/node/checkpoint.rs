@@ -7,7 +7,11 @@ use std::sync::{
 
 use tokio::sync::Notify;
 
-use super::{Config, Node, Tenant, tenant::Flush, without_panic};
+use super::{
+    Config, Node, Tenant,
+    tenant::{Flush, State},
+    without_panic,
+};
 use crate::{engine::Engine, model::Result, store::Fold};
 
 /// A tenant that has written less since the last checkpoint is never made to wait for the next.
@@ -71,24 +75,24 @@ impl Node {
     async fn fold_all(&self) -> Result<()> {
         let _turn = self.services.checkpoints.turn.lock().await;
         let store = self.services.store()?;
-        let (mut folds, mut tenants, mut waits) = (Vec::<Fold>::new(), Vec::new(), Vec::new());
-        for tenant in self.tenants() {
-            if let (Some(fold), receiver) =
-                tenant.with(Flush::Now, |state| Ok((state.engine.begin_fold()?, state.when_durable())))?
-            {
+        let begin = |state: &mut State| Ok(state.engine.begin_fold()?.map(|fold| (fold, state.when_durable())));
+        let begun =
+            self.tenants().into_iter().filter_map(|tenant| Some((tenant.with(Flush::Now, begin).ok()??, tenant)));
+        let (mut folds, mut tenants) = (Vec::<Fold>::new(), Vec::new());
+        for ((fold, receiver), tenant) in begun.collect::<Vec<_>>() {
+            let is_durable = tokio::select! {
+                durable = tenant.durable(receiver) => durable.is_ok(),
+                () = self.services.store_failed() => false,
+            };
+            // If not, the tenant has been closed, and reads its journal again when it opens.
+            if is_durable {
                 folds.push(fold);
                 tenants.push(tenant);
-                waits.push(receiver);
             }
         }
+        self.services.store()?;
         if folds.is_empty() {
             return Ok(());
-        }
-        for (tenant, receiver) in tenants.iter().zip(waits) {
-            tokio::select! {
-                durable = tenant.durable(receiver) => durable?,
-                () = self.services.store_failed() => return Err(self.services.unavailable()),
-            }
         }
         let fold = move || {
             store.fold(&folds)?;

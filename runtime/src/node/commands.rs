@@ -5,7 +5,7 @@ use tokio::sync::oneshot;
 use super::{Tenant, tenant::Flush};
 use crate::{
     engine::{Engine, Signal, WaitId, Watched},
-    model::{Code, Result, Span},
+    model::{Code, Result, Span, error::keep_refusal},
 };
 
 /// Ends a wait whose request has gone away.
@@ -25,13 +25,12 @@ impl Tenant {
     /// Runs a command. Its outcome, even a refusal, is returned once the state that it saw is durable.
     pub async fn execute<T>(&self, command: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {
         let (outcome, receiver) =
-            self.with(Flush::Now, |state| Ok((keep_refusal(command(&mut state.engine))?, state.when_durable())))?;
+            self.with(Flush::Now, |state| Ok((run(&mut state.engine, command)?, state.when_durable())))?;
         self.durable(receiver).await.and(outcome)
     }
 
-    /// Like `execute`. Since it changes nothing, a damaged record fails this request alone.
     pub async fn query<T>(&self, look: impl FnOnce(&Engine) -> Result<T>) -> Result<T> {
-        self.execute(|engine| Ok(look(engine))).await?
+        self.execute(|engine| look(engine)).await
     }
 
     /// A look whose outcome must not be passed on before a later `query` or `execute` has returned.
@@ -49,7 +48,7 @@ impl Tenant {
             Waiting(WaitId, oneshot::Receiver<Signal>),
         }
         let started = self.with(Flush::Later, |state| {
-            Ok(match keep_refusal(command(&mut state.engine))? {
+            Ok(match run(&mut state.engine, command)? {
                 Ok(Watched::Now(value)) => Started::Ended(Ok(value), state.when_durable()),
                 Err(refusal) => Started::Ended(Err(refusal), state.when_durable()),
                 Ok(Watched::Later(id)) => {
@@ -84,10 +83,11 @@ impl Tenant {
     }
 }
 
-/// Lets only a storage error through as an error.
-fn keep_refusal<T>(outcome: Result<T>) -> Result<Result<T>> {
-    match outcome {
-        Err(error) if error.code == Code::Storage => Err(error),
-        outcome => Ok(outcome),
+/// A damaged record that a command meets before it has written anything fails that request alone.
+fn run<T>(engine: &mut Engine, command: impl FnOnce(&mut Engine) -> Result<T>) -> Result<Result<T>> {
+    let before = engine.unfolded_bytes();
+    match command(engine) {
+        Err(error) if error.code == Code::Damaged && engine.unfolded_bytes() == before => Ok(Err(error)),
+        outcome => keep_refusal(outcome),
     }
 }

@@ -14,6 +14,8 @@ const GATHER: Duration = Duration::from_millis(1);
 pub struct Journal {
     waiting: Mutex<Waiting>,
     wake: Condvar,
+    /// Held from taking groups until they are durable.
+    pub appending: Mutex<()>,
 }
 
 #[derive(Default)]
@@ -47,7 +49,7 @@ impl Journal {
 pub fn start(services: &Arc<Services>) -> std::io::Result<()> {
     let services = services.clone();
     std::thread::Builder::new().name("journal".into()).spawn(move || {
-        let Journal { waiting, wake } = &services.journal;
+        let Journal { waiting, wake, appending } = &services.journal;
         loop {
             let mut waiting = waiting.lock();
             wake.wait_while(&mut waiting, |waiting| waiting.tenants.is_empty());
@@ -56,6 +58,7 @@ pub fn start(services: &Arc<Services>) -> std::io::Result<()> {
             drop(waiting);
             tenants.sort_unstable_by_key(|tenant| tenant.id);
             tenants.dedup_by_key(|tenant| tenant.id);
+            let _appending = appending.lock();
             append(&services, &tenants);
         }
     })?;

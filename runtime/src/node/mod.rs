@@ -23,13 +23,14 @@ use std::{
 };
 
 use anyhow::{Context, bail};
+use bytesize::ByteSize;
 use parking_lot::RwLock;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 pub use self::{catalogue::TenantView, config::Config, tenant::Tenant, tokens::ADMIN_TOKEN_FILE};
 use crate::{
     budget::Budget,
-    model::{Code, Error, Result, Time, limits::Limits},
+    model::{Code, Error, Result, Time, error::refuse, limits::Limits},
     sandbox::{self, Sandbox},
     store::{RedbStore, Store},
 };
@@ -47,10 +48,10 @@ fn random<const BYTES: usize>() -> [u8; BYTES] {
     bytes
 }
 
-/// A bug is then handled like a failed write, and the other work of the process goes on.
+/// A bug is then handled like a damaged record, and the other work of the process goes on.
 fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
-    outcome.unwrap_or_else(|_| Err(Code::Storage.because("an internal error occurred: see the server's log")))
+    outcome.unwrap_or_else(|_| Err(Code::Damaged.because("an internal error occurred: see the server's log")))
 }
 
 /// What all tenants share.
@@ -59,6 +60,8 @@ pub struct Services {
     pub limits: Arc<Limits>,
     /// Or why there is none now.
     store: watch::Sender<Result<Arc<dyn Store>>>,
+    tenant_closed: Notify,
+    is_low_on_space: AtomicBool,
     sandbox: Sandbox,
     journal: journal::Journal,
     workers: workers::Workers,
@@ -88,6 +91,29 @@ impl Services {
             }
             was_open
         });
+    }
+
+    /// A checkpoint needs room before it can free any.
+    fn space_reserve(&self) -> ByteSize {
+        ByteSize(self.config.checkpoint_after.0.saturating_mul(2))
+    }
+
+    fn measure_space(&self) {
+        let free =
+            rustix::fs::statvfs(&self.config.data).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+        self.is_low_on_space.store(free < self.space_reserve().0, Relaxed);
+    }
+
+    /// For new work. What is stored already still runs, and operators can still act.
+    pub fn check_space(&self) -> Result<()> {
+        if self.is_low_on_space.load(Relaxed) {
+            refuse!(
+                Unavailable,
+                "the disk has less than {} free, which is kept for checkpoints: make room, then send the request again",
+                self.space_reserve()
+            );
+        }
+        Ok(())
     }
 
     async fn store_failed(&self) {
@@ -122,6 +148,8 @@ impl Node {
             Sandbox::new(sandbox::Options { cache, compiler, memory: config.guest_memory.0, limits: limits.clone() })?;
         let services = Arc::new(Services {
             store: watch::Sender::new(Err(Code::Unavailable.because("the store is not open yet"))),
+            tenant_closed: Notify::new(),
+            is_low_on_space: AtomicBool::new(false),
             journal: journal::Journal::default(),
             workers: workers::Workers::default(),
             checkpoints: checkpoint::Checkpoints::default(),
@@ -131,6 +159,7 @@ impl Node {
             limits,
             config,
         });
+        services.measure_space();
         journal::start(&services)?;
         workers::start(&services)?;
         let node = Arc::new(Self {
@@ -173,6 +202,10 @@ impl Node {
             }
             tokio::select! {
                 () = services.store_failed() => continue,
+                () = services.tenant_closed.notified() => {
+                    tokio::spawn(self.clone().reopen_tenants());
+                    continue;
+                }
                 () = services.checkpoints.wanted.notified() => {}
                 _ = tidy.tick() => {
                     services.sandbox.unload_unused();
@@ -180,7 +213,23 @@ impl Node {
                 }
             }
             self.checkpoint().await.ok();
+            services.measure_space();
         }
+    }
+
+    /// Those that a damaged record or a bug has closed. The other tenants go on meanwhile.
+    async fn reopen_tenants(self: Arc<Self>) {
+        tokio::time::sleep(REOPEN_PAUSE).await;
+        let services = &self.services;
+        let _turns = (self.catalogue_turn.lock().await, services.checkpoints.turn.lock().await);
+        let Ok(store) = services.store() else { return };
+        tokio::task::block_in_place(|| {
+            for tenant in self.tenants().iter().filter(|tenant| !tenant.is_open()) {
+                // A group from before it closed may be on its way, and its position must not be used again.
+                drop(services.journal.appending.lock());
+                without_panic(|| tenant.open(&store)).unwrap_or_else(|error| tenant.report(&error));
+            }
+        });
     }
 
     pub fn health(&self) -> Result<()> {

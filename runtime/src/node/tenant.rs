@@ -19,7 +19,7 @@ use crate::{
     budget::{Account, Reservation},
     delivery::Courier,
     engine::{self, Engine, Signal, WaitId},
-    model::{Code, Name, Result, Time, error::refuse, module::Modules, tenant::Terms},
+    model::{Code, Error, Name, Result, Time, error::refuse, module::Modules, tenant::Terms},
     sandbox::{Room, Tenancy},
     store::{Partition, PartitionId, Store},
 };
@@ -31,7 +31,7 @@ pub struct Tenant {
     pub(super) id: PartitionId,
     pub(super) services: Arc<Services>,
     me: Weak<Self>,
-    /// `None` while the store is being reopened, and once the tenant is deleted.
+    /// `None` while it or the store is being reopened, and once the tenant is deleted.
     state: Mutex<Option<State>>,
     pub(super) outbox: Arc<Outbox>,
     /// Copies of the engine's, for work outside the lock.
@@ -140,6 +140,19 @@ impl Tenant {
         self.void(self.lock());
     }
 
+    /// Has the tenant, or the whole store, read anew from the disk. The tenant must be closed.
+    pub(super) fn report(&self, fault: &Error) {
+        if fault.code == Code::Storage {
+            return self.services.fail(fault);
+        }
+        tracing::error!("the tenant `{}`: {fault}; reopening it", self.name);
+        self.services.tenant_closed.notify_one();
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.lock().is_some()
+    }
+
     fn void(&self, mut guard: MutexGuard<Option<State>>) {
         let state = guard.take();
         self.outbox.drop_letters();
@@ -180,10 +193,10 @@ impl Tenant {
         let Some(state) = &mut *guard else { return Err(self.services.unavailable()) };
         state.engine.set_time(now());
         let outcome = without_panic(|| command(state));
-        if let Err(error @ crate::model::Error { code: Code::Storage, .. }) = &outcome {
+        if let Some(error) = outcome.as_ref().err().filter(|error| error.is_fault()) {
             // The command may have stopped halfway, and that must never reach the journal.
-            self.services.fail(error);
             self.void(guard);
+            self.report(error);
             return outcome;
         }
         while let Some(signal) = state.engine.next_signal() {

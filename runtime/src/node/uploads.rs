@@ -12,6 +12,7 @@ use crate::{
 impl Tenant {
     pub async fn upload_module(&self, name: &Name, wasm: Bytes, force: bool, actor: &Actor) -> Result<ModuleView> {
         let _turn = self.module_turn.lock().await;
+        self.services.check_space()?;
         self.execute(|engine| engine.check_upload(name, wasm.len() as u64)).await?;
         let (digest, functions) = self.services.sandbox.admit(self.room(), &wasm).await?;
         self.room_to_write().await;

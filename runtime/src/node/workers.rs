@@ -24,16 +24,20 @@ use super::{
     tenant::{Flush, State},
     without_panic,
 };
-use crate::{engine::Run, model::Span};
+use crate::{
+    engine::Run,
+    model::{Span, call::payload_bytes},
+};
 
 const SMALL_UNIT: Duration = Duration::from_micros(100);
 const SMALL_PAYLOAD: usize = 64 << 10;
 /// If no worker has come for more in this time, they are all in long slices.
 const LONG_SLICE: Duration = Duration::from_micros(200);
-/// How long a network thread runs units before it sees to its connections, and how often a worker looks for help.
-const TURN: Duration = Duration::from_millis(1);
+const LOOK_FOR_HELP_EVERY: Duration = Duration::from_millis(1);
+/// The longest that a network thread runs units before it sees to its connections: enough for a few hundred.
+const TURN: Duration = Duration::from_millis(4);
 /// What is left after so many turns is a backlog, which is the workers' job.
-const MOST_TURNS: usize = 8;
+const MOST_TURNS: usize = 3;
 /// A tenant whose unit overruns a turn stays off the network threads for so many times the excess.
 const BAN_FACTOR: u32 = 500;
 
@@ -203,7 +207,7 @@ fn work(services: &Services, me: usize) {
         };
         line.last_taken = Some((me, now));
         drop(line);
-        let looks_for_help = now - looked_for_help > TURN || !slice.0.share.has_small_units();
+        let looks_for_help = now - looked_for_help > LOOK_FOR_HELP_EVERY || !slice.0.share.has_small_units();
         if looks_for_help {
             looked_for_help = now;
         }
@@ -225,7 +229,7 @@ fn take_turn(services: &Services) -> bool {
         let tenant = slice.0.clone();
         time = slice.run(time, false);
         if time - began > TURN {
-            let ban = (processor_time() - used_before).saturating_sub(2 * TURN) * BAN_FACTOR;
+            let ban = (processor_time() - used_before).saturating_sub(TURN + TURN / 2) * BAN_FACTOR;
             tenant.share.banned_until.store((clock + Span(ban.as_millis() as u64)).0 - 1, Relaxed);
             break true;
         }
@@ -248,7 +252,8 @@ impl Slice {
         };
         if let Err(error) = without_panic(slice) {
             // The engine would wait for the lost run for ever.
-            tenant.services.fail(&error);
+            tenant.close();
+            tenant.report(&error);
         }
         let ended = Instant::now();
         tenant.share.charge(ended - began, tenant.terms().weight);
@@ -276,7 +281,7 @@ fn start_run(tenant: &Arc<Tenant>) -> Option<Runnable> {
 
 async fn run_unit(tenant: Arc<Tenant>, run: Arc<Run>) {
     let id = run.id;
-    if run.calls.iter().map(|call| call.args.len()).sum::<usize>() > SMALL_PAYLOAD {
+    if payload_bytes(&run.calls) > SMALL_PAYLOAD {
         // Only workers resume, so no network thread decodes it.
         yield_now().await;
     }

@@ -8,8 +8,6 @@ use wasmtime::{StoreContextMut, component::Linker};
 use super::guest::{Context, Guest, with_engine};
 use crate::model::arguments::BYTES_PER_VALUE;
 
-const ROWS_IN_STRETCH: usize = 512;
-
 type Store<'a> = StoreContextMut<'a, Guest>;
 
 pub fn linker(wasmtime: &wasmtime::Engine) -> wasmtime::Result<Linker<Guest>> {
@@ -62,25 +60,24 @@ fn add_tables(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
     tables.func_wrap_async("scan", |store: Store, arguments| Box::new(scan(store, arguments)))
 }
 
-/// Reads a stretch at a time. The journal, which all tenants share, needs the engine's lock too, and other tenants
-/// need the worker.
+/// Reads a stretch at a time. The tenant's other units need the engine's lock too, and other tenants need the worker.
 async fn scan(
     mut store: Store<'_>,
     (table, prefix, after, limit): (String, String, Option<String>, u32),
 ) -> wasmtime::Result<(Vec<(String, Vec<u8>)>,)> {
     let (mut rows, mut bytes) = (Vec::<(String, Vec<u8>)>::new(), 0);
     loop {
-        let wanted = (limit as usize - rows.len()).min(ROWS_IN_STRETCH);
+        let wanted = limit as usize - rows.len();
         let after = rows.last().map(|(key, _)| key).or(after.as_ref()).map(String::as_str);
-        let stretch = store.data_mut().serve(|Context { transaction, tenancy, value_bytes, .. }| {
-            let stretch = with_engine(&**tenancy, |engine| transaction.scan(engine, &table, &prefix, after, wanted))?;
+        let (stretch, has_more) = store.data_mut().serve(|Context { transaction, tenancy, value_bytes, .. }| {
+            let (stretch, has_more) =
+                with_engine(&**tenancy, |engine| transaction.scan(engine, &table, &prefix, after, wanted))?;
             let more: u64 = stretch.iter().map(|(key, value)| (key.len() + value.len()) as u64 + BYTES_PER_VALUE).sum();
             (bytes, *value_bytes) = (bytes + more, *value_bytes + more);
-            Ok(stretch)
+            Ok((stretch, has_more))
         })?;
-        let is_last = stretch.len() < wanted || rows.len() + wanted == limit as usize;
         rows.extend(stretch.into_iter().map(|(key, value)| (key, value.into())));
-        if is_last {
+        if !has_more {
             store.data_mut().context.iter_mut().for_each(|context| context.value_bytes -= bytes);
             return Ok((rows,));
         }

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     budget::Reservation,
     engine::{Failure, Halt, Report, Run, Transaction},
-    model::{Name, arguments, module::Module, text::shorten},
+    model::{Name, arguments, call::payload_bytes, module::Module, text::shorten},
 };
 
 /// How often a guest that waits in a host call is checked for its time limit, a conflict or `cancel`.
@@ -218,7 +218,7 @@ async fn call_all(
     // The first tick may come at once, and most units are done long before the second.
     store.set_epoch_deadline(2);
     limit_handovers(store);
-    let payload: usize = run.calls.iter().map(|call| call.args.len()).sum();
+    let payload = payload_bytes(&run.calls);
     let instance = match *instance {
         Some(instance) => instance,
         None => match compiled.pre.instantiate_async(&mut *store).await {

@@ -45,6 +45,9 @@ pub struct Fold {
 pub trait Store: Send + Sync {
     fn get(&self, partition: PartitionId, key: &[u8]) -> Result<Option<Bytes>>;
 
+    /// Of a value, which is not checked, so that a damaged one can still be replaced or deleted.
+    fn length(&self, partition: PartitionId, key: &[u8]) -> Result<Option<usize>>;
+
     /// The first rows from `from` on that start with `prefix`: at most `limit`, fewer if they are large, and none
     /// only if there are none.
     fn scan(&self, partition: PartitionId, prefix: &[u8], from: &[u8], limit: usize) -> Result<Vec<(Key, Bytes)>>;
@@ -72,5 +75,5 @@ pub fn after(key: &[u8]) -> Key {
 }
 
 pub fn damaged(what: impl std::fmt::Display) -> Error {
-    Code::Storage.because(format!("the store is damaged: {what}"))
+    Code::Damaged.because(format!("the store is damaged: {what}"))
 }

@@ -32,6 +32,7 @@ impl Partition {
             unfolded_bytes += record.len();
             record::writes(record).try_for_each(|write| {
                 let record::Write { key, value, replaces } = write?;
+                unfolded_bytes += ROW_OVERHEAD;
                 newest.set(Key::from_slice(key), value.map(Bytes::copy_from_slice), |_| Ok(replaces)).map(drop)
             })
         })?;
@@ -123,11 +124,13 @@ impl Partition {
         let start = self.open.len();
         record::Write { key: &key, value: value.as_deref(), replaces: None }.append_to(&mut self.open);
         let (key_length, length) = (key.len(), value.as_ref().map(Bytes::len));
+        let mut overhead = 0;
         let replaces = self.newest.set(key, value, |key| {
+            overhead = ROW_OVERHEAD;
             match self.folding.as_ref().filter(|_| !is_new).and_then(|layer| layer.get(key)) {
                 Some(value) => Ok(value.map(Bytes::len)),
                 None if is_new => Ok(None),
-                None => self.store.get(self.id, key).map(|value| value.map(|value| value.len())),
+                None => self.store.length(self.id, key),
             }
         });
         match replaces {
@@ -135,7 +138,7 @@ impl Partition {
                 record::set_replaces(&mut self.open, replaces);
                 let size = |length: Option<usize>| length.map_or(0, |length| (key_length + length) as i64);
                 self.growth += size(length) - size(replaces);
-                self.unfolded_bytes += self.open.len() - start + if replaces.is_none() { ROW_OVERHEAD } else { 0 };
+                self.unfolded_bytes += self.open.len() - start + overhead;
                 Ok(())
             }
             nothing_written => {

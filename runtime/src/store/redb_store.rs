@@ -15,6 +15,9 @@ use crate::model::{Code, Error, Result, error::refuse};
 const FORMAT: u128 = 1;
 const FILES: [&str; 2] = ["journal.redb", "tables.redb"];
 const JOURNAL_CACHE: usize = 4 << 20;
+const CHECKSUM_BYTES: usize = 4;
+/// Few enough that checkpoints hardly wait for a tenant to be erased.
+const ERASED_AT_ONCE: usize = 20_000;
 const SCAN_BYTES: usize = 1 << 20;
 /// Few enough that appends hardly wait for a trim.
 const TRIMMED_AT_ONCE: u64 = 256;
@@ -73,6 +76,7 @@ impl RedbStore {
         }
         let open = |file: &str, cache| {
             let path = folder.join(file);
+            forget_cached_pages(&path).ok();
             Database::builder().set_cache_size(cache).open(&path).map_err(|error| Error::from(error).at(path.display()))
         };
         Self::new(open(FILES[0], JOURNAL_CACHE)?, open(FILES[1], cache_bytes)?)
@@ -127,6 +131,15 @@ impl RedbStore {
     }
 }
 
+/// After a failed write, Linux may keep pages that never reached the disk, and recovery would take them for durable.
+fn forget_cached_pages(path: &Path) -> std::io::Result<()> {
+    let file = fs::File::open(path)?;
+    file.sync_all().ok();
+    #[cfg(target_os = "linux")]
+    rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed)?;
+    Ok(())
+}
+
 fn full_key(partition: PartitionId, key: &[u8]) -> SmallVec<[u8; 64]> {
     let mut full = SmallVec::from_slice(&partition.to_be_bytes());
     full.extend_from_slice(key);
@@ -138,7 +151,7 @@ fn journal_key(partition: PartitionId, position: Position) -> SmallVec<[u8; 64]>
 }
 
 /// Covers the key too, so that a value under the wrong key is noticed.
-fn checksum(key: &[u8], value: &[u8]) -> [u8; 4] {
+fn checksum(key: &[u8], value: &[u8]) -> [u8; CHECKSUM_BYTES] {
     (xxh3_64_with_seed(value, xxh3_64(key)) as u32).to_le_bytes()
 }
 
@@ -189,6 +202,14 @@ impl Store for RedbStore {
         let rows = self.rows.read();
         let stored = rows.get(&*key)?;
         stored.map(|stored| verified(&key, stored.value()).map(Bytes::copy_from_slice)).transpose()
+    }
+
+    fn length(&self, partition: PartitionId, key: &[u8]) -> Result<Option<usize>> {
+        Ok(self
+            .rows
+            .read()
+            .get(&*full_key(partition, key))?
+            .map(|stored| stored.value().len().saturating_sub(CHECKSUM_BYTES)))
     }
 
     fn scan(&self, partition: PartitionId, prefix: &[u8], from: &[u8], limit: usize) -> Result<Vec<(Key, Bytes)>> {
@@ -272,10 +293,17 @@ impl Store for RedbStore {
         let write = self.journal.begin_write()?;
         write.open_table(JOURNAL)?.retain_in(&*start..&*end, |_, _| false)?;
         write.commit()?;
-        self.change_tables(|rows, folded| {
-            rows.retain_in(&*start..&*end, |_, _| false)?;
-            folded.remove(partition)?;
-            Ok(())
-        })
+        let mut has_more = true;
+        while has_more {
+            self.change_tables(|rows, folded| {
+                let next =
+                    rows.range(&*start..&*end)?.nth(ERASED_AT_ONCE).transpose()?.map(|(key, _)| key.value().to_vec());
+                has_more = next.is_some();
+                rows.retain_in(&*start..next.as_deref().unwrap_or(&end), |_, _| false)?;
+                folded.remove(partition)?;
+                Ok(())
+            })?;
+        }
+        Ok(())
     }
 }
