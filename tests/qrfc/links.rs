@@ -190,3 +190,30 @@ fn a_restored_source_is_refused_until_the_target_accepts_it() {
     source.becomes("2", "done");
     assert_eq!(target.trail(), json!(["1", "2"]));
 }
+
+#[test]
+fn a_source_that_is_copied_back_is_stopped_and_then_repeats_nothing() {
+    let Pair { mut source, proxy: _proxy, target } = Pair::start();
+    source.commit([mark("1").outbound("Q").with(json!({"hold": true}))]);
+    assert!(source.terminate().success());
+    let files = ["journal.redb", "tables.redb"].map(|file| source.data().join("store").join(file));
+    let copies = files.each_ref().map(|path| std::fs::read(path).unwrap());
+    source.start_again();
+    source.order("units/1/release");
+    for tid in ["2", "3"] {
+        source.drained();
+        source.commit([mark(tid).outbound("Q")]);
+    }
+    source.drained();
+    assert!(source.terminate().success());
+    files.iter().zip(copies).for_each(|(path, copy)| std::fs::write(path, copy).unwrap());
+    source.start_again();
+
+    source.order("units/1/release");
+    source.commit([mark("4").outbound("Q"), mark("3").outbound("Q")]);
+    target.reaches("senders", json!({"items": [{"stopped": true}]}));
+    assert_eq!(target.trail(), json!(["1", "2", "3"]));
+    target.order(&format!("senders/{}/accept", target.items("senders")[0]["number"]));
+    source.drained();
+    assert_eq!(target.trail(), json!(["1", "2", "3", "4"]));
+}

@@ -45,6 +45,7 @@ struct Idle {
 
 #[derive(serde::Deserialize)]
 struct Problem {
+    code: String,
     detail: String,
 }
 
@@ -112,14 +113,14 @@ impl Courier {
             return serde_json::from_slice(&body).map_err(foreign);
         }
         // Another server's page is not passed on: a tenant could read through it what it should not.
-        let detail = serde_json::from_slice::<Problem>(&body)
-            .map_or(String::new(), |problem| format!(": {}", shorten(&problem.detail, 500)));
+        let problem = serde_json::from_slice::<Problem>(&body).ok();
+        let detail = problem.as_ref().map_or(String::new(), |problem| format!(": {}", shorten(&problem.detail, 500)));
         let message = format!("the target answered {status}{detail}");
-        // Even after a refusal the request is in doubt, since something on the way may have made a copy of it.
-        Err(if status == StatusCode::PAYLOAD_TOO_LARGE {
-            Trouble::TooLarge(message)
-        } else {
-            Trouble::Unanswered(message)
+        Err(match status {
+            StatusCode::PAYLOAD_TOO_LARGE => Trouble::TooLarge(message),
+            _ if problem.is_some_and(|problem| problem.code == "stale_request") => Trouble::Stale(message),
+            // Even after a refusal the request is in doubt, since something on the way may have made a copy of it.
+            _ => Trouble::Unanswered(message),
         })
     }
 

@@ -16,7 +16,7 @@ use super::{
 use crate::model::{
     Name, Result, Time,
     error::refuse,
-    exchange::Peer,
+    exchange::{Peer, PeerId},
     log::{Actor, Level},
     settings::{Destination, patched},
     text::count,
@@ -256,6 +256,16 @@ impl Engine {
             return Ok(());
         }
         self.log(Level::Warning, format!("the destination {name} cannot be reached: {error}"), about_destination(name))
+    }
+
+    /// The store has been put back from a copy. A new incarnation has every peer stop until its operator has looked.
+    pub(super) fn reincarnate(&mut self, witness: &Name) -> Result<()> {
+        self.me.incarnation = PeerId(self.random.u128(..).to_le_bytes());
+        self.write(Space::Identity.key(), &(self.me.id, self.me.incarnation))?;
+        let message = format!(
+            "the destination {witness} has seen later requests than ours: this tenant has been restored from a copy"
+        );
+        self.log(Level::Error, message, about_destination(witness))
     }
 
     /// Notes who answered, and says whether it is the one expected.

@@ -6,10 +6,12 @@
 
 mod actions;
 mod alerts;
+mod confirmations;
 mod destinations;
 mod expiry;
 mod journal;
 mod keys;
+mod land;
 mod lanes;
 mod locks;
 mod log;
@@ -38,6 +40,7 @@ use foldhash::HashMap;
 pub use self::{
     actions::Order,
     destinations::DestinationView,
+    land::Trouble,
     modules::{Misfits, ModuleView},
     outcome::Failure,
     queue_control::QueueAction,
@@ -45,7 +48,7 @@ pub use self::{
     receive::{Received, SenderView},
     registrations::{RegistrationView, Rest, Switch},
     runs::{Halt, Report, Run, RunId},
-    send::{Dispatch, Trouble},
+    send::Dispatch,
     submit::Submitted,
     tables::RowView,
     transaction::Transaction,

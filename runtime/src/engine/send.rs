@@ -1,18 +1,14 @@
-//! The source's side of the exchange: filling requests, and acting on their answers.
+//! The source's side of the exchange: filling requests.
 //!
 //! A leg is marked *in doubt* in a commit that is durable before its request leaves, and stays so until an answer
 //! says what became of it. A request's `floor` tells the target which earlier requests nobody waits for any more.
-//! Units are confirmed only below the floor, so a late copy of a confirmed unit is refused with its whole request.
 
 use std::sync::Arc;
 
 use super::{
-    Engine, Failure, ROWS_AT_ONCE,
+    Engine, ROWS_AT_ONCE,
     destinations::Link,
-    journal::decode,
-    keys::{self, Parts, Space},
-    lanes::{Candidate, LaneId, LegId, Turn},
-    log::about_destination,
+    lanes::{Candidate, LaneId, LegId},
     schedule::Gate,
     units::Open,
 };
@@ -20,10 +16,9 @@ use crate::{
     model::{
         Name, Result, Span, Tid, Time,
         error::refuse,
-        exchange::{Answer, Outcome, Parcel, Request},
-        log::Level,
+        exchange::{Parcel, Request},
         settings::Destination,
-        unit::{Attempt, Seq, Status, Unit},
+        unit::Unit,
     },
     store::Key,
 };
@@ -32,8 +27,6 @@ const UNITS_IN_REQUEST: usize = ROWS_AT_ONCE;
 const BYTES_IN_REQUEST: usize = 1 << 20;
 /// Queues that have had no turn yet send their first unit with a request that is otherwise full.
 const MOST_RIDERS: usize = 32;
-const CONFIRMATIONS_IN_REQUEST: usize = 4096;
-const CONFIRM_AFTER: Span = Span::seconds(1);
 /// How long one slow unit can keep back the other queues of its request.
 const SHARED_WAIT: Span = Span(500);
 /// Short enough for the idle timeouts of proxies. A unit that runs longer is asked after again.
@@ -47,35 +40,18 @@ pub struct Dispatch {
     pub request: Request,
 }
 
-/// Why a request has no answer.
-#[derive(Clone, Debug)]
-pub enum Trouble {
-    /// No byte of it left.
-    NotSent(String),
-    /// It may have arrived, or may yet.
-    Unanswered(String),
-    TooLarge(String),
-}
-
-impl Trouble {
-    pub fn into_message(self) -> String {
-        let (Self::NotSent(message) | Self::Unanswered(message) | Self::TooLarge(message)) = self;
-        message
-    }
-}
-
 pub struct Flight {
-    lane: LaneId,
-    sent_at: Time,
-    batches: Vec<Batch>,
-    confirms: Vec<Key>,
+    pub lane: LaneId,
+    pub sent_at: Time,
+    pub batches: Vec<Batch>,
+    pub confirms: Vec<Key>,
 }
 
-struct Batch {
+pub struct Batch {
     /// Each with whether it was in doubt before.
-    legs: Vec<(LegId, bool)>,
+    pub legs: Vec<(LegId, bool)>,
     /// `None` for a rider.
-    slice_start: Option<Time>,
+    pub slice_start: Option<Time>,
 }
 
 /// A request that is being filled.
@@ -167,7 +143,7 @@ impl Engine {
         Ok(Some(dispatch))
     }
 
-    fn link_mut(&mut self, name: &Name) -> &mut Link {
+    pub(super) fn link_mut(&mut self, name: &Name) -> &mut Link {
         self.destinations.get_mut(name).expect("the caller has looked the destination up")
     }
 
@@ -265,167 +241,5 @@ impl Engine {
         load.units += 1;
         load.bytes += parcel.calls.iter().map(|call| call.function.len() + call.args.len()).sum::<usize>();
         Ok(((id, was_in_doubt), parcel))
-    }
-
-    /// Takes the answer to a [`Dispatch`], or the news that there will be none.
-    pub fn land(&mut self, name: &Name, number: u64, answer: Result<Answer, Trouble>) -> Result<()> {
-        let Some(flight) = self.destinations.get_mut(name).and_then(|link| link.flights.remove(&number)) else {
-            return Ok(());
-        };
-        self.lanes.lane(&flight.lane).busy -= 1;
-        let units: usize = flight.batches.iter().map(|batch| batch.legs.len()).sum();
-        let (mut outcomes, mut never_arrived, mut is_accepted) = (Vec::new(), false, false);
-        match answer {
-            Ok(answer) if self.link_answered(name, &answer.receiver)? => {
-                self.link_is_up(name, number, units)?;
-                (outcomes, is_accepted) = (answer.batches, true);
-            }
-            Ok(_) => {}
-            // No copy of this request gets in, though an earlier request with the same units may have.
-            Err(Trouble::TooLarge(error)) if units > 0 => {
-                never_arrived = true;
-                match units {
-                    1 => outcomes = vec![vec![Outcome::Failed { tid: None, error, retry: false }]],
-                    _ => self.link_mut(name).one_by_one = units,
-                }
-            }
-            Err(trouble) => {
-                never_arrived = matches!(trouble, Trouble::NotSent(_));
-                self.link_failed(name, number == 0, trouble.into_message())?;
-            }
-        }
-        let mut finished = Vec::new();
-        let mut outcomes = outcomes.into_iter();
-        for batch in &flight.batches {
-            self.land_batch(&flight, number, batch, outcomes.next().unwrap_or_default(), never_arrived, &mut finished)?;
-        }
-        if is_accepted {
-            flight.confirms.into_iter().try_for_each(|key| self.db.delete(key))?;
-        } else if let Some(first) = flight.confirms.first() {
-            let link = self.link_mut(name);
-            link.confirm_from = link.confirm_from.min(keys::number_at(first, 0));
-        }
-        self.store_confirmations(name, number, &finished)?;
-        self.list_lanes_of(name);
-        Ok(())
-    }
-
-    fn link_is_up(&mut self, name: &Name, number: u64, units: usize) -> Result<()> {
-        let link = self.link_mut(name);
-        link.is_up = true;
-        link.one_by_one = link.one_by_one.saturating_sub(units);
-        // A target may answer probes and still refuse units, so only those shorten the pause again.
-        if number > 0 {
-            link.failures = 0;
-        }
-        match link.error.take() {
-            Some(_) => self.log(Level::Info, format!("the destination {name} answers again"), about_destination(name)),
-            None => Ok(()),
-        }
-    }
-
-    fn land_batch(
-        &mut self,
-        flight: &Flight,
-        number: u64,
-        batch: &Batch,
-        outcomes: Vec<Outcome>,
-        never_arrived: bool,
-        finished: &mut Vec<(Tid, Seq)>,
-    ) -> Result<()> {
-        let Some(name) = flight.lane.destination() else { return Ok(()) };
-        let turn = batch.slice_start.map_or(Turn::Next, |start| self.turn_after(&flight.lane, start));
-        let mut outcomes = outcomes.into_iter();
-        // No copy of this request gets past a unit that has failed.
-        let mut is_stopped = false;
-        let mut is_first_left = true;
-        for &(id, was_in_doubt) in &batch.legs {
-            let outcome = outcomes.next().filter(|_| !is_stopped);
-            let slow_since = self.link_mut(name).slow.remove(&id);
-            if self.busy.get(&id) != Some(&number) {
-                continue;
-            }
-            self.busy.remove(&id);
-            let (mut unit, index) = (self.open_unit(id.seq)?, id.index());
-            let attempt = Attempt { started_at: slow_since.unwrap_or(flight.sent_at), ..Attempt::default() };
-            let leg = &mut unit.legs[index];
-            let (status, tid, results) = match outcome {
-                Some(Outcome::Stored { tid }) => (Status::Delivered, tid, None),
-                Some(Outcome::Done { tid, results }) => (Status::Done, tid, results.map(|json| json.0)),
-                Some(Outcome::Failed { tid, error, retry }) => {
-                    is_stopped = true;
-                    (leg.in_doubt, leg.remote_tid) = (never_arrived && was_in_doubt, tid);
-                    leg.generation = leg.generation.saturating_add(1);
-                    self.fail(&mut unit, index, Failure { retry, ..Failure::fail(error) }, attempt)?;
-                    continue;
-                }
-                Some(Outcome::Pending) if self.now.since(attempt.started_at) >= self.link(name)?.settings().timeout => {
-                    let failure = Failure::retry(format!("`{name}` is still running it after the `timeout`"));
-                    self.fail(&mut unit, index, failure, attempt)?;
-                    continue;
-                }
-                open => {
-                    match open {
-                        Some(Outcome::Pending) => drop(self.link_mut(name).slow.insert(id, attempt.started_at)),
-                        Some(Outcome::Stale { generation }) => {
-                            leg.generation = leg.generation.max(generation.saturating_add(1))
-                        }
-                        _ => leg.in_doubt = !is_stopped && (was_in_doubt || !never_arrived),
-                    }
-                    self.save(&mut unit)?;
-                    if std::mem::take(&mut is_first_left) {
-                        self.offer(&unit, index, turn);
-                    }
-                    continue;
-                }
-            };
-            (leg.in_doubt, leg.remote_tid) = (false, Some(tid));
-            finished.push((unit.tid.clone(), unit.seq));
-            self.succeed(&mut unit, index, status, results, attempt, turn)?;
-        }
-        Ok(())
-    }
-
-    /// For a leg that ends without an answer of success.
-    pub(super) fn confirm_later(&mut self, unit: &Unit, leg: usize) -> Result<()> {
-        match &unit.legs[leg].route {
-            Some(name) if unit.legs[leg].in_doubt || unit.legs[leg].attempts > 0 => {
-                let number = self.next_number();
-                self.store_confirmations(name, number, &[(unit.tid.clone(), unit.seq)])
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// No request numbered above `number` carried these units.
-    fn store_confirmations(&mut self, name: &Name, number: u64, units: &[(Tid, Seq)]) -> Result<()> {
-        let Some(link) = self.destinations.get_mut(name).filter(|_| !units.is_empty()) else { return Ok(()) };
-        link.confirm_at = self.now + CONFIRM_AFTER;
-        self.lanes.next_contact = self.lanes.next_contact.min(link.confirm_at);
-        self.write(Space::Unconfirmed.key().text(name).number(number), &units)
-    }
-
-    fn has_confirmations_due(&mut self, name: &Name) -> Result<bool> {
-        let link = self.link(name)?;
-        if link.confirm_at > self.now || !link.flights.is_empty() || !link.settings().registered {
-            return Ok(false);
-        }
-        let prefix = Space::Unconfirmed.key().text(name);
-        Ok(!self.db.rows(&prefix, &prefix.clone().number(link.confirm_from), 1)?.is_empty())
-    }
-
-    fn take_confirmations(&mut self, name: &Name, request: &mut Request) -> Result<Vec<Key>> {
-        let prefix = Space::Unconfirmed.key().text(name);
-        let mut taken = Vec::new();
-        for (key, units) in self.db.rows(&prefix, &prefix.clone().number(self.link(name)?.confirm_from), 64)? {
-            let number = keys::number_at(&key, 0);
-            if number >= request.floor || request.confirm.len() >= CONFIRMATIONS_IN_REQUEST {
-                break;
-            }
-            request.confirm.extend(decode::<Vec<(Tid, Seq)>>(&units)?);
-            self.link_mut(name).confirm_from = number + 1;
-            taken.push(key);
-        }
-        Ok(taken)
     }
 }
