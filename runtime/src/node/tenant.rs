@@ -62,6 +62,7 @@ pub(super) struct State {
     /// What the node's total holds for this tenant.
     pub unfolded_bytes: usize,
     last_log_id: u64,
+    last_command_at: Time,
 }
 
 /// When a command's writes go to the journal.
@@ -131,6 +132,7 @@ impl Tenant {
             asked_journal: Flush::Later,
             planned_tick: Time::NEVER,
             unfolded_bytes: 0,
+            last_command_at: Time(0),
         });
         self.with(Flush::Now, |_| Ok(()))
     }
@@ -191,7 +193,9 @@ impl Tenant {
         command: impl FnOnce(&mut State) -> Result<T>,
     ) -> Result<T> {
         let Some(state) = &mut *guard else { return Err(self.services.unavailable()) };
-        state.engine.set_time(now());
+        let time = now();
+        let is_new_millisecond = std::mem::replace(&mut state.last_command_at, time) != time;
+        state.engine.set_time(time);
         let outcome = without_panic(|| command(state));
         if let Some(error) = outcome.as_ref().err().filter(|error| error.is_fault()) {
             // The command may have stopped halfway, and that must never reach the journal.
@@ -230,7 +234,13 @@ impl Tenant {
         if !Arc::ptr_eq(&self.modules.read(), state.engine.modules()) {
             *self.modules.write() = state.engine.modules().clone();
         }
-        drop(guard);
+        // The lock is not fair by itself, so a worker with a backlog would keep every request out. Handing it over
+        // each time would cost a thread switch for each unit.
+        if is_new_millisecond {
+            MutexGuard::unlock_fair(guard)
+        } else {
+            drop(guard)
+        }
 
         if wants_worker {
             self.services.workers.offer(self);
