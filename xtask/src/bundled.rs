@@ -8,55 +8,68 @@ use anyhow::{Result, ensure};
 use crate::files::{self, root};
 use crate::{templates, wasm};
 
-/// Folders of `sample-modules`.
-const MODULES: &[&str] = &["flights"];
+struct Module {
+    name: &'static str,
+    workspace: &'static str,
+    /// What it is built from, besides the SDK.
+    sources: &'static [&'static str],
+}
 
-/// What every module is built from, besides its own folder.
-const SHARED_SOURCES: &[&str] = &[
-    "guest-sdk/Cargo.toml",
-    "guest-sdk/build.rs",
-    "guest-sdk/src",
-    "guest-sdk/wit",
-    "sample-modules/Cargo.lock",
-    "sample-modules/Cargo.toml",
+const MODULES: &[Module] = &[
+    Module {
+        name: "flights",
+        workspace: "sample-modules",
+        sources: &["sample-modules/Cargo.lock", "sample-modules/Cargo.toml", "sample-modules/flights"],
+    },
+    Module {
+        name: "idoc",
+        workspace: "bundled-modules/idoc",
+        sources: &["bundled-modules/idoc", "runtime/src/document/text.rs", "runtime/src/document/idoc.rs"],
+    },
+    Module { name: "xslt", workspace: "bundled-modules/xslt", sources: &["bundled-modules/xslt"] },
 ];
+
+const SDK_SOURCES: &[&str] = &["guest-sdk/Cargo.toml", "guest-sdk/build.rs", "guest-sdk/src", "guest-sdk/wit"];
 
 fn bundled(file: &str) -> PathBuf {
     root().join("runtime/bundled").join(file)
 }
 
-pub fn rebuild() -> Result<()> {
+/// Rebuilds the module called `only`, or else everything.
+pub fn rebuild(only: Option<&str>) -> Result<()> {
+    ensure!(only.is_none_or(|only| MODULES.iter().any(|module| module.name == only)), "no such module is bundled");
     let toolchain = wasm::Toolchain::get()?;
-    for name in MODULES {
-        let built = toolchain.build("sample-modules", "bundled", &["--package", name])?;
-        let module = files::read(&built.join(format!("{}.wasm", name.replace('-', "_"))))?;
+    for module in MODULES.iter().filter(|module| only.is_none_or(|only| only == module.name)) {
+        let name = module.name;
+        let built = toolchain.build(module.workspace, "bundled", &["--package", name])?;
+        let bytes = files::read(&built.join(format!("{name}.wasm")))?;
         for private in [root().join("guest-sdk"), wasm::cargo_home()?] {
             let private = private.to_string_lossy();
-            ensure!(!String::from_utf8_lossy(&module).contains(&*private), "{name}.wasm contains the path {private}");
+            ensure!(!String::from_utf8_lossy(&bytes).contains(&*private), "{name}.wasm contains the path {private}");
         }
-        files::write(&bundled(&format!("{name}.wasm")), module)?;
+        files::write(&bundled(&format!("{name}.wasm")), bytes)?;
+        files::write(&bundled(&format!("{name}.stamp")), module.stamp()?)?;
     }
-    files::write(&bundled("stamp"), stamp()?)?;
     files::write(&bundled("templates.json"), templates::json()?)
 }
 
 pub fn check() -> Result<()> {
     const REMEDY: &str = "run `cargo xtask modules` and commit runtime/bundled";
-    ensure!(files::holds(&bundled("stamp"), &stamp()?), "the bundled modules do not match their sources: {REMEDY}");
+    for module in MODULES {
+        let matches = files::holds(&bundled(&format!("{}.stamp", module.name)), &module.stamp()?);
+        ensure!(matches, "the bundled module {} does not match its sources: {REMEDY}", module.name);
+    }
     let templates_match = files::holds(&bundled("templates.json"), &templates::json()?);
     ensure!(templates_match, "the bundled templates do not match their sources: {REMEDY}");
     Ok(())
 }
 
-/// Compilers differ in the bytes that they emit, so the check compares hashes of the sources and builds nothing.
-fn stamp() -> Result<String> {
-    let mut stamp =
-        String::from("# Written by `cargo xtask modules`: each module, its hash and that of its sources.\n");
-    for name in MODULES {
-        let own = format!("sample-modules/{name}");
-        let sources = files::read_parts(&root(), &[SHARED_SOURCES, &[&own]].concat())?;
-        let module = files::read(&bundled(&format!("{name}.wasm")))?;
-        stamp += &format!("{name}.wasm {} {}\n", files::hash(&module), files::hash_tree(&sources));
+impl Module {
+    /// Compilers differ in the bytes that they emit, so the check compares hashes of the sources and builds nothing.
+    fn stamp(&self) -> Result<String> {
+        let sources = files::read_parts(&root(), &[SDK_SOURCES, self.sources].concat())?;
+        let module = files::read(&bundled(&format!("{}.wasm", self.name)))?;
+        let heading = "# Written by `cargo xtask modules`: the hash of the module, and that of its sources.";
+        Ok(format!("{heading}\n{} {}\n", files::hash(&module), files::hash_tree(&sources)))
     }
-    Ok(stamp)
 }

@@ -58,7 +58,8 @@ fn rust_guests() -> Result<Vec<PathBuf>> {
     files::write_tree(&template, &templates::example("rust")?)?;
     // Seeded with the samples' versions, so that it shares their builds and a new release cannot fail it.
     files::write(&template.join("Cargo.lock"), files::read(&root().join("sample-modules/Cargo.lock"))?)?;
-    Ok(guests::WORKSPACES.iter().map(|workspace| root().join(workspace)).chain([template]).collect())
+    let workspaces = guests::WORKSPACES.iter().chain(&["bundled-modules/idoc", "bundled-modules/xslt"]);
+    Ok(workspaces.map(|workspace| root().join(workspace)).chain([template]).collect())
 }
 
 /// These workspaces have the same dependencies, so they share a target folder.

@@ -25,7 +25,8 @@ Usage: cargo xtask COMMAND
   test --guests      Run only the unit tests of the SDK, sample modules and templates
   lint [--guests]    Check format, lints and types of everything, or only of the SDK, modules and templates
   guests             Build the sample modules and test guests into target/guests
-  modules [--check]  Rebuild runtime/bundled, or fail if it is older than its sources
+  modules [NAME]     Rebuild runtime/bundled, or one module in it
+  modules --check    Fail if runtime/bundled is older than its sources
   bench [ARGS]       Build a release server and run the benchmark with ARGS
   install-check      Install the server outside the checkout in both ways, and run `tidegate demo`
 
@@ -49,8 +50,9 @@ fn dispatch(args: &[&str]) -> Result<()> {
         ["lint"] => checks::lint(),
         ["lint", "--guests"] => checks::lint_guests(),
         ["guests"] => guests::build().map(drop),
-        ["modules"] => bundled::rebuild(),
+        ["modules"] => bundled::rebuild(None),
         ["modules", "--check"] => bundled::check(),
+        ["modules", name] => bundled::rebuild(Some(name)),
         ["bench", "--", args @ ..] | ["bench", args @ ..] => bench(args),
         ["install-check"] => install::check(),
         [] | ["help" | "--help" | "-h"] => {
