@@ -25,5 +25,21 @@ mod serving;
 mod tenants;
 mod wasi;
 
-// The engine and the store on virtual time.
+// Pipelines, timers, the other kinds of destination and the bundled modules.
+mod idoc;
+mod pipelines;
+mod xslt;
+
+// The console, and what machines read.
+mod console;
+mod monitoring;
+
+// Several nodes on PostgreSQL.
+mod cluster;
+
+// Disks, backups and stored data.
+mod trust;
+
+// The engine and the store on virtual time, and generated input.
+mod properties;
 mod simulation;

@@ -18,6 +18,8 @@ mod sandbox;
 
 pub mod node;
 
+mod console;
+
 pub mod api;
 mod client;
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::files::{self, root};
 use crate::process::{Run, cargo};
-use crate::{bundled, guests, scripts::Project, templates, wasm};
+use crate::{browser, bundled, guests, postgres, scripts::Project, templates, wasm};
 
 /// The SDK is built apart from the rest of its workspace. Together, its macros would change the features
 /// of crates below wasmtime's, and wasmtime would be compiled once for the tests and again for `cargo run`.
@@ -17,7 +17,12 @@ const ALL_BUT_SDK: &[&str] = &["--package", "tidegate", "--package", "xtask"];
 pub fn test(args: &[&str]) -> Result<()> {
     bundled::check()?;
     let tools = guests::build()?;
-    cargo().arg("test").args(ALL_BUT_SDK).args(args).env("TIDEGATE_TEST_TOOLS_PATH", tools).run()?;
+    browser::prepare()?;
+    postgres::test_on_both_stores(|| {
+        let mut test = cargo();
+        test.arg("test").args(ALL_BUT_SDK).args(args).env("TIDEGATE_TEST_TOOLS_PATH", &tools);
+        test
+    })?;
     test_guests()
 }
 
@@ -32,6 +37,7 @@ pub fn test_guests() -> Result<()> {
 pub fn lint() -> Result<()> {
     lint_cargo(cargo, ALL_BUT_SDK)?;
     lint_cargo(|| cargo_in(&root().join("bench")), &[])?;
+    browser::lint()?;
     lint_guests()
 }
 

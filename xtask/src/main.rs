@@ -1,13 +1,16 @@
 //! The repository's chores, run as `cargo xtask COMMAND`. Each command gets the tools
 //! that it needs, so that a fresh machine and CI take the same steps.
 
+mod browser;
 mod bundled;
 mod checks;
 mod files;
 mod guests;
 mod install;
+mod postgres;
 mod process;
 mod scripts;
+mod simulate;
 mod templates;
 mod tools;
 mod wasm;
@@ -28,6 +31,7 @@ Usage: cargo xtask COMMAND
   modules [NAME]     Rebuild runtime/bundled, or one module in it
   modules --check    Fail if runtime/bundled is older than its sources
   bench [ARGS]       Build a release server and run the benchmark with ARGS
+  simulate [SEEDS]   Run the simulator on more seeds, such as 0..100000, or replay one
   install-check      Install the server outside the checkout in both ways, and run `tidegate demo`
 
 Tools that are missing are installed in .tools.";
@@ -54,6 +58,7 @@ fn dispatch(args: &[&str]) -> Result<()> {
         ["modules", "--check"] => bundled::check(),
         ["modules", name] => bundled::rebuild(Some(name)),
         ["bench", "--", args @ ..] | ["bench", args @ ..] => bench(args),
+        ["simulate", args @ ..] => simulate::run(args),
         ["install-check"] => install::check(),
         [] | ["help" | "--help" | "-h"] => {
             println!("{USAGE}");

@@ -66,6 +66,9 @@ impl Gate {
         if head.uri.path() == "/healthz" && matches!(head.method, Method::GET | Method::HEAD) {
             return self.node.health().map(|()| Reply::json(&serde_json::json!({"status": "ok"})).into_response(None));
         }
+        if let Some(page) = crate::console::answer(&head) {
+            return Ok(page.map(|body| http_body_util::Either::Left(body.into())));
+        }
         let token = self.authenticate(&head)?;
         let (route, mut parameters) = self.route(&head)?;
         if !token.rights.role.meets(route.need) {

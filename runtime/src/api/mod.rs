@@ -1,9 +1,14 @@
 //! The HTTP API. [`routes`] lists every request with what it needs, and [`gate`] checks that before any handler runs.
 
+mod backups;
+mod cluster;
 mod connections;
 mod gate;
 mod log;
 mod modules;
+mod overview;
+mod pipelines;
+mod pull;
 mod queues;
 mod reply;
 mod request;
@@ -11,6 +16,7 @@ mod routes;
 mod schedulers;
 mod server;
 mod tenants;
+mod timers;
 mod units;
 
 pub use routes::{Route, routes};

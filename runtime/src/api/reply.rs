@@ -1,7 +1,7 @@
 //! Answers: JSON, stored bytes, and errors as RFC 9457 problem documents.
 
 use bytes::Bytes;
-use http_body_util::Full;
+use http_body_util::{Either, Full, combinators::UnsyncBoxBody};
 use hyper::{
     StatusCode,
     header::{self, HeaderValue},
@@ -13,7 +13,8 @@ use crate::{
     model::{Code, Error, view::UnitView},
 };
 
-pub type Response = hyper::Response<Full<Bytes>>;
+/// Whole, or made while it is sent.
+pub type Response = hyper::Response<Either<Full<Bytes>, UnsyncBoxBody<Bytes, std::io::Error>>>;
 
 pub struct Reply {
     status: StatusCode,
@@ -84,7 +85,7 @@ impl Reply {
             Some(reservation) => Bytes::from_owner(Counted { body: self.body, _reservation: reservation }),
             None => self.body,
         };
-        let mut response = Response::new(Full::new(body));
+        let mut response = Response::new(Either::Left(Full::new(body)));
         *response.status_mut() = self.status;
         let headers = response.headers_mut();
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(self.content_type));

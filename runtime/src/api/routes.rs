@@ -47,11 +47,16 @@ impl BodyLimit {
 }
 
 #[derive(Default)]
-struct Table(Vec<Route>);
+pub(super) struct Table(Vec<Route>);
 
 impl Table {
     /// `line` is `METHOD /path?parameter&parameter`.
-    fn add<F>(&mut self, line: &str, need: Need, handler: impl Fn(Request) -> F + Send + Sync + 'static) -> &mut Route
+    pub fn add<F>(
+        &mut self,
+        line: &str,
+        need: Need,
+        handler: impl Fn(Request) -> F + Send + Sync + 'static,
+    ) -> &mut Route
     where
         F: Future<Output = Result<Reply>> + Send + 'static,
     {
@@ -75,6 +80,12 @@ pub fn routes() -> Vec<Route> {
     add_units(&mut table);
     add_queues(&mut table);
     add_schedulers(&mut table);
+    super::pipelines::add_routes(&mut table);
+    super::timers::add_routes(&mut table);
+    super::pull::add_routes(&mut table);
+    super::overview::add_routes(&mut table);
+    super::cluster::add_routes(&mut table);
+    super::backups::add_routes(&mut table);
 
     table.add("GET /v1/modules", Read, modules::list);
     table.add("GET /v1/modules/{name}", Read, modules::show);

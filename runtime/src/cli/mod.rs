@@ -1,16 +1,26 @@
 //! The command line: the server, and a client of its API.
 
 mod access;
+mod backup;
+mod check;
+mod cluster;
+mod completions;
+mod console;
 mod demo;
 mod input;
 mod log;
+mod logging;
 mod modules;
 mod new;
 mod output;
+mod pipeline;
 mod queues;
+mod restore;
 mod schedulers;
 mod serve;
+mod status;
 mod submit;
+mod timer;
 mod units;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -66,6 +76,12 @@ enum Command {
     Demo,
     /// Make a module project
     New(new::New),
+    /// Load a backup into a store
+    Restore(restore::Restore),
+    /// Verify a store
+    Check(check::Check),
+    /// Print a completion script for a shell
+    Completions(completions::Completions),
     #[command(flatten)]
     Remote(Remote),
     #[command(hide = true)]
@@ -97,6 +113,18 @@ enum Remote {
     /// The systems that send to this one
     #[command(subcommand)]
     Sender(schedulers::Sender),
+    /// Manage pipelines, and send documents through them
+    Pipeline(pipeline::Pipeline),
+    /// Manage timers and sweeps
+    Timer(timer::Timer),
+    /// Show what needs attention
+    Status(status::Status),
+    /// Print a link that opens the web console
+    Console(console::Console),
+    /// Show the nodes and their tenants
+    Cluster(cluster::Cluster),
+    /// Copy the running system, or one tenant, into a file
+    Backup(backup::Backup),
     /// Read what modules have stored
     #[command(subcommand)]
     Table(modules::Table),
@@ -123,6 +151,12 @@ impl Remote {
             Self::Destination(command) => command.run(session).await,
             Self::Registration(command) => command.run(session).await,
             Self::Sender(command) => command.run(session).await,
+            Self::Pipeline(command) => command.run(session).await,
+            Self::Timer(command) => command.run(session).await,
+            Self::Status(command) => command.run(session).await,
+            Self::Console(command) => command.run(session).await,
+            Self::Cluster(command) => command.run(session).await,
+            Self::Backup(command) => command.run(session).await,
             Self::Table(command) => command.run(session).await,
             Self::Log(command) => command.run(session).await,
             Self::Settings(settings) => access::settings(session, settings).await,
@@ -151,6 +185,9 @@ fn run(Cli { command, global }: Cli) -> anyhow::Result<()> {
         Command::Serve(serve) => serve.run(global.data),
         Command::Demo => runtime()?.block_on(demo::run()),
         Command::New(new) => new.run(),
+        Command::Restore(command) => command.run(global),
+        Command::Check(command) => command.run(global),
+        Command::Completions(command) => command.run(global),
         Command::Remote(remote) => runtime()?.block_on(remote.run(&mut global.session()?)),
         Command::CompileModule { path, memory, time } => {
             crate::sandbox::compile_in_this_process(&path, memory, time.into())

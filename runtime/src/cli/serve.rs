@@ -1,6 +1,6 @@
 //! `tidegate serve`.
 
-use std::{io::IsTerminal, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::Args;
@@ -11,7 +11,7 @@ use crate::{
     api::Server,
     client::URL_FILE,
     model::Name,
-    node::{ADMIN_TOKEN_FILE, Config, Node},
+    node::{ADMIN_TOKEN_FILE, Config, LogFormat, Node},
 };
 
 #[derive(Args)]
@@ -37,6 +37,12 @@ pub struct Serve {
     /// Threads that run guests [default: one for each core]
     #[arg(long, value_name = "COUNT")]
     workers: Option<usize>,
+    /// Of the log on standard error [default: text]
+    #[arg(long, value_name = "FORMAT")]
+    log_format: Option<LogFormat>,
+    /// Send spans to this OTLP/HTTP collector, such as http://localhost:4318
+    #[arg(long, value_name = "URL", env = "OTEL_EXPORTER_OTLP_ENDPOINT")]
+    otlp_endpoint: Option<String>,
 }
 
 impl Serve {
@@ -50,15 +56,11 @@ impl Serve {
             tls_key: self.tls_key.or(file.tls_key),
             behind_proxy: self.behind_proxy || file.behind_proxy,
             workers: self.workers.unwrap_or(file.workers),
+            log_format: self.log_format.unwrap_or(file.log_format),
+            otlp_endpoint: self.otlp_endpoint.or(file.otlp_endpoint),
             ..file
         };
-        tracing_subscriber::fmt()
-            .with_writer(std::io::stderr)
-            .with_ansi(std::io::stderr().is_terminal())
-            .with_target(false)
-            // It would panic where the log is on a full disk.
-            .log_internal_errors(false)
-            .init();
+        super::logging::start(config.log_format);
         // The other half is for the store, modules and outgoing connections.
         config.max_connections = config.max_connections.min(most_open_files() / 2);
         let network_threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));

@@ -17,12 +17,15 @@ mod locks;
 mod log;
 mod modules;
 mod outcome;
+pub mod overview;
 mod patterns;
+pub mod prefetch;
 mod queue_control;
 mod queue_views;
 mod queues;
 mod receive;
 mod registrations;
+pub mod restore;
 mod runs;
 mod schedule;
 mod send;
@@ -87,6 +90,13 @@ pub enum Signal {
     Answered(WaitId, Box<Answer>),
 }
 
+impl Signal {
+    pub fn wait(&self) -> WaitId {
+        let (Self::Settled(id, _) | Self::Answered(id, _)) = self;
+        *id
+    }
+}
+
 impl TryFrom<Signal> for Vec<UnitView> {
     type Error = ();
 
@@ -126,6 +136,7 @@ pub struct Engine {
     next_due: Time,
     expiry: expiry::Expiry,
     survey: alerts::Survey,
+    pub(crate) pulse: overview::Pulse,
 }
 
 impl Engine {
@@ -161,6 +172,7 @@ impl Engine {
             next_due: Time(0),
             expiry: expiry::Expiry::default(),
             survey: alerts::Survey::default(),
+            pulse: overview::Pulse::default(),
         };
         match engine.read(&Space::Identity.key())? {
             Some(identity) => {

@@ -33,7 +33,17 @@ pub struct Config {
     pub store_cache: ByteSize,
     /// Changes that gather in memory before a checkpoint. More makes random TIDs cheaper and recovery slower.
     pub checkpoint_after: ByteSize,
+    pub log_format: LogFormat,
+    /// The OTLP/HTTP collector that gets the spans of traced units.
+    pub otlp_endpoint: Option<String>,
     pub limits: Limits,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 impl Default for Config {
@@ -52,6 +62,8 @@ impl Default for Config {
             request_memory: ByteSize::gib(1),
             store_cache: ByteSize::mib(96),
             checkpoint_after: ByteSize::mib(64),
+            log_format: LogFormat::Text,
+            otlp_endpoint: None,
             limits: Limits::default(),
         }
     }

@@ -1,12 +1,17 @@
 //! One process of a system. It drives each tenant's engine, and connects it to the store, the sandbox and delivery.
 
 mod attendant;
+mod backup;
 mod catalogue;
 mod checkpoint;
 mod commands;
 mod config;
+mod deliveries;
+mod folders;
 mod journal;
 mod outbox;
+mod pipelines;
+mod spans;
 mod tenant;
 mod tokens;
 mod uploads;
@@ -27,7 +32,12 @@ use bytesize::ByteSize;
 use parking_lot::RwLock;
 use tokio::sync::{Notify, watch};
 
-pub use self::{catalogue::TenantView, config::Config, tenant::Tenant, tokens::ADMIN_TOKEN_FILE};
+pub use self::{
+    catalogue::TenantView,
+    config::{Config, LogFormat},
+    tenant::Tenant,
+    tokens::ADMIN_TOKEN_FILE,
+};
 use crate::{
     budget::Budget,
     model::{Code, Error, Result, Time, error::refuse, limits::Limits},
@@ -171,6 +181,7 @@ impl Node {
         node.open_store().await?;
         node.bootstrap(admin_token).await?;
         tokio::spawn(node.clone().look_after_store());
+        spans::start(&node)?;
         Ok(node)
     }
 

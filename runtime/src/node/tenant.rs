@@ -204,8 +204,7 @@ impl Tenant {
             return outcome;
         }
         while let Some(signal) = state.engine.next_signal() {
-            let (Signal::Settled(id, _) | Signal::Answered(id, _)) = &signal;
-            if let Some(sender) = state.waits.remove(id) {
+            if let Some(sender) = state.waits.remove(&signal.wait()) {
                 state.post(Letter::Signal(sender, signal));
             }
         }

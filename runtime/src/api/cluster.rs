@@ -1,0 +1,5 @@
+//! The nodes of a system.
+
+use super::routes::Table;
+
+pub fn add_routes(_table: &mut Table) {}

@@ -1,0 +1,5 @@
+//! Pipelines and their documents.
+
+use super::routes::Table;
+
+pub fn add_routes(_table: &mut Table) {}

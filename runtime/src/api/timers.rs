@@ -1,0 +1,5 @@
+//! Timers.
+
+use super::routes::Table;
+
+pub fn add_routes(_table: &mut Table) {}

@@ -1,0 +1,1 @@
+//! Which keys a command will need.

@@ -1,0 +1,1 @@
+//! What a restore changes in a tenant.
