@@ -58,11 +58,10 @@ fn every_route_lets_in_exactly_the_roles_that_may() {
             _ if part.starts_with('{') => "1",
             _ => part,
         };
-        let filled = Vec::from_iter(path.split('/').skip(2).map(fill)).join("/");
+        let filled = Vec::from_iter(path.split('/').map(fill)).join("/");
+        let request = || anonymous.request(method.clone(), format!("{}{filled}?nothing", server.url));
         // A parameter that no route takes is refused after the role is checked, and before anything is changed.
-        let ask = |api: &Api| {
-            Answer::of(api.request(method.clone(), &format!("{filled}?nothing")).header("tidegate-tenant", "acme"))
-        };
+        let ask = |api: &Api| Answer::of(request().bearer_auth(&api.token).header("tidegate-tenant", "acme"));
         let allowed = who_may(method, path);
         for (role, api) in &holders {
             let (status, code) = if allowed.contains(role) { (400, "bad_request") } else { (403, "forbidden") };
@@ -72,11 +71,7 @@ fn every_route_lets_in_exactly_the_roles_that_may() {
         ask(&server).refused(400, "bad_request", "unknown query parameter");
         ask(&stranger).refused(403, "forbidden", "");
         ask(&revoked).refused(401, "unauthorized", "revoked");
-        Answer::of(anonymous.request(method.clone(), format!("{}/v1/{filled}", server.url))).refused(
-            401,
-            "unauthorized",
-            "Bearer",
-        );
+        Answer::of(request()).refused(401, "unauthorized", "Bearer");
     }
     stranger.get("tenants/acme/usage").refused(403, "forbidden", "`other` alone");
     stranger.get("tenants/absent").refused(403, "forbidden", "`other` alone");

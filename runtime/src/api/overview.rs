@@ -1,5 +1,60 @@
-//! The state of a tenant at a glance.
+//! The state of a tenant at a glance, and who is asking.
 
-use super::routes::Table;
+mod metrics;
 
-pub fn add_routes(_table: &mut Table) {}
+use serde::Serialize;
+
+use super::{reply::Reply, request::Request, routes::Table};
+use crate::{
+    engine::{Engine, overview::Census},
+    model::{
+        Name, Principal, Result,
+        access::{Need, Role},
+    },
+};
+
+pub fn add_routes(table: &mut Table) {
+    let started_at = crate::node::now();
+    table.add("GET /v1/whoami", Need::ReadUnits, whoami);
+    table.add("GET /v1/overview", Need::Read, overview);
+    table.add("GET /v1/overview/series", Need::Read, series);
+    table.add("GET /metrics", Need::Read, move |request| metrics::scrape(request, started_at)).is_local = true;
+}
+
+#[derive(Serialize)]
+struct Identity {
+    principal: Principal,
+    role: Role,
+    /// The one that the request acts in.
+    tenant: Name,
+    system: Name,
+    version: &'static str,
+}
+
+async fn whoami(request: Request) -> Result<Reply> {
+    Ok(Reply::json(&Identity {
+        principal: request.token.rights.principal.clone(),
+        role: request.token.rights.role,
+        tenant: request.tenant.name.clone(),
+        system: request.node.services.config.name.clone(),
+        version: env!("CARGO_PKG_VERSION"),
+    }))
+}
+
+/// Repeats `stretch` while it has more to do, and lets other commands and requests in between.
+pub async fn work_through(request: &Request, mut stretch: impl FnMut(&Engine) -> Result<bool>) -> Result<()> {
+    while request.tenant.peek(&mut stretch)? {
+        tokio::task::yield_now().await;
+    }
+    Ok(())
+}
+
+async fn overview(request: Request) -> Result<Reply> {
+    let mut census = Census::new()?;
+    work_through(&request, |engine| engine.take_census(&mut census)).await?;
+    Ok(Reply::json(&request.tenant.execute(|engine| engine.overview(census)).await?))
+}
+
+async fn series(request: Request) -> Result<Reply> {
+    Ok(Reply::json(&request.tenant.execute(Engine::series).await?))
+}

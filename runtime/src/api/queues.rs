@@ -5,18 +5,19 @@ use std::time::Instant;
 use serde::Deserialize;
 
 use super::{
+    overview::work_through,
     reply::Reply,
     request::Request,
     units::{Tally, observe},
 };
 use crate::{
-    engine::{Engine, QueueAction, QueueFilter, Side},
+    engine::{Engine, QueueAction, QueueFilter, Side, overview::Ranking},
     model::{
         Name, Pattern, QueueName, Result, Span,
         error::refuse,
         log::Actor,
         unit::Route,
-        view::{Detail, Page, QueueStatus},
+        view::{Detail, Page, QueueOrder, QueueStatus},
     },
 };
 
@@ -33,7 +34,16 @@ pub async fn list(request: Request, outbound: bool) -> Result<Reply> {
         pattern: request.optional("name")?.unwrap_or(Pattern::ALL),
         status: request.word("status")?,
     };
-    Ok(Reply::json(&request.page(|engine, cursor, limit| engine.list_queues(&filter, cursor, limit)).await?))
+    let order = request.word("sort")?.unwrap_or_default();
+    if order == QueueOrder::Name {
+        return Ok(Reply::json(
+            &request.page(|engine, cursor, limit| engine.list_queues(&filter, cursor, limit)).await?,
+        ));
+    }
+    let mut ranking = Ranking::new(filter, order, request.parameters.text("cursor")?, request.limit()?)?;
+    work_through(&request, |engine| engine.rank_queues(&mut ranking)).await?;
+    let ranked = ranking.finish();
+    Ok(Reply::json(&request.page(|engine, cursor, limit| engine.list_ranked(&ranked, cursor, limit)).await?))
 }
 
 pub async fn show(request: Request) -> Result<Reply> {

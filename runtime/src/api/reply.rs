@@ -72,6 +72,10 @@ impl Reply {
         Self { status, content_type: "application/problem+json", ..Self::json(&problem) }
     }
 
+    pub fn with_content_type(self, content_type: &'static str) -> Self {
+        Self { content_type, ..self }
+    }
+
     pub fn with_status(self, status: StatusCode) -> Self {
         Self { status: if self.status.is_success() { status } else { self.status }, ..self }
     }

@@ -21,6 +21,8 @@ pub struct Route {
     pub method: Method,
     pub path: String,
     pub need: Need,
+    /// It is about the node that was asked, and is never passed on to the tenant's owner.
+    pub is_local: bool,
     pub(super) query: Vec<String>,
     pub(super) body: BodyLimit,
     pub(super) handler: Handler,
@@ -66,6 +68,7 @@ impl Table {
             method: method.parse().expect("a method"),
             path: path.into(),
             need,
+            is_local: false,
             query: query.split_terminator('&').map(Into::into).collect(),
             body: BodyLimit::Settings,
             handler: Box::new(move |request| Box::pin(handler(request))),
@@ -145,11 +148,11 @@ fn add_units(table: &mut Table) {
 
 fn add_queues(table: &mut Table) {
     table.add("GET /v1/locks", Read, queues::list_locks);
-    table.add("GET /v1/queues/inbound?name&status&cursor&limit", Read, |request| queues::list(request, false));
-    table.add("GET /v1/queues/outbound?destination&name&status&cursor&limit", Read, |request| {
+    table.add("GET /v1/queues/inbound?name&status&sort&cursor&limit", Read, |request| queues::list(request, false));
+    table.add("GET /v1/queues/outbound?destination&name&status&sort&cursor&limit", Read, |request| {
         queues::list(request, true)
     });
-    table.add("GET /v1/queues/outbound/{destination}?name&status&cursor&limit", Read, |request| {
+    table.add("GET /v1/queues/outbound/{destination}?name&status&sort&cursor&limit", Read, |request| {
         queues::list(request, true)
     });
     let actions = [

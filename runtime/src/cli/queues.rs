@@ -12,7 +12,7 @@ use super::{
 };
 use crate::client::Request;
 
-const COLUMNS: &Columns = &[
+pub const COLUMNS: &Columns = &[
     ("DESTINATION", "/destination"),
     ("QUEUE", "/name"),
     ("DEPTH", "/depth"),
@@ -21,6 +21,15 @@ const COLUMNS: &Columns = &[
     ("BLOCKED IN", "/blocked_by/queue"),
     ("BY UNIT", "/blocked_by/unit"),
     ("ERROR", "/blocked_by/error"),
+];
+
+pub const LOCK_COLUMNS: &Columns = &[
+    ("DESTINATION", "/destination"),
+    ("PATTERN", "/pattern"),
+    ("DRAIN", "/drain"),
+    ("SINCE", "/locked_at"),
+    ("BY", "/locked_by"),
+    ("REASON", "/reason"),
 ];
 
 #[derive(Subcommand)]
@@ -32,6 +41,9 @@ pub enum Queue {
         /// ready, running, retrying, failed, held, scheduled, waiting, locked or unregistered
         #[arg(long, short)]
         status: Option<String>,
+        /// The deepest first, or those with the oldest head; inbound and outbound queues are sorted apart
+        #[arg(long, value_parser = ["name", "depth", "age"])]
+        sort: Option<String>,
         /// Only inbound queues
         #[arg(long, conflicts_with_all = ["outbound", "destination"])]
         inbound: bool,
@@ -170,14 +182,16 @@ impl Selection {
 impl Queue {
     pub async fn run(self, session: &mut Session) -> anyhow::Result<()> {
         match self {
-            Self::List { pattern, status, inbound, outbound, destination, limit } => {
+            Self::List { pattern, status, sort, inbound, outbound, destination, limit } => {
                 let outbound = outbound || destination.is_some();
                 let sides = [
                     (!outbound).then(|| Request::get("queues/inbound", &[])),
                     (!inbound).then(|| Request::get("queues/outbound", &[]).query("destination", destination)),
                 ];
-                let requests =
-                    sides.into_iter().flatten().map(|request| request.query("name", &pattern).query("status", &status));
+                let requests = sides
+                    .into_iter()
+                    .flatten()
+                    .map(|request| request.query("name", &pattern).query("status", &status).query("sort", &sort));
                 session.list_all(requests, limit, COLUMNS).await
             }
             Self::Show(place) => {
@@ -190,17 +204,7 @@ impl Queue {
             }
             Self::Lock { selection, drain } => selection.act(session, "lock", json!({"drain": drain})).await,
             Self::Unlock(selection) => selection.act(session, "unlock", json!({})).await,
-            Self::Locks => {
-                let columns = [
-                    ("DESTINATION", "/destination"),
-                    ("PATTERN", "/pattern"),
-                    ("DRAIN", "/drain"),
-                    ("SINCE", "/locked_at"),
-                    ("BY", "/locked_by"),
-                    ("REASON", "/reason"),
-                ];
-                session.list(Request::get("locks", &[]), None, &columns).await
-            }
+            Self::Locks => session.list(Request::get("locks", &[]), None, LOCK_COLUMNS).await,
             Self::Step { selection, count } => selection.act(session, "step", json!({"count": count})).await,
             Self::Activate(selection) => selection.act(session, "activate", json!({})).await,
             Self::Retry(selection) => selection.act(session, "retry", json!({})).await,

@@ -89,7 +89,7 @@ impl Engine {
     }
 
     /// A lane's scope, and where its alerts go and after how long.
-    fn alerting(&self, lane: Option<&LaneId>) -> (String, Option<&AlertTarget>, Span) {
+    pub(super) fn alerting(&self, lane: Option<&LaneId>) -> (String, Option<&AlertTarget>, Span) {
         let (scope, own) = match lane {
             None => ("tenant".into(), None),
             Some(LaneId::Inbound(pattern)) => (

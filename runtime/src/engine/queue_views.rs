@@ -1,20 +1,14 @@
-//! Showing and listing queues: why each one's head is or is not moving, and what is at the root of the wait.
+//! Showing queues: why each one's head is or is not moving, and what is at the root of the wait.
 
-use super::{
-    Engine,
-    journal::decode,
-    keys::{self, Parts, Space},
-    queues::Queue,
-    schedule::Gate,
-};
+use super::{Engine, keys, overview::UNIT_EFFORT, queues::Queue, schedule::Gate};
 use crate::{
     model::{
         Name, Pattern, QueueName, Result,
         error::refuse,
         unit::{Route, Status, Unit},
-        view::{Blocker, Page, QueueStatus, QueueView},
+        view::{Blocker, QueueStatus, QueueView},
     },
-    store::damaged,
+    store::{Key, damaged},
 };
 
 /// Counters fall along a wait, so it ends; this bounds the time that a very long one takes to follow.
@@ -79,9 +73,10 @@ impl Engine {
         }))
     }
 
-    fn root_of_wait(&self, route: &Route, mut name: QueueName) -> Result<Blocker> {
+    fn root_of_wait(&self, route: &Route, mut name: QueueName, effort: &mut usize) -> Result<Blocker> {
         let (mut status, mut head) = (QueueStatus::Waiting, None);
         for _ in 0..LONGEST_WAIT {
+            *effort += 3 * UNIT_EFFORT;
             let queue = self.queue(route, &name)?.ok_or_else(|| damaged(format!("the queue `{name}` is missing")))?;
             let unit = self.unit(queue.head.seq)?;
             match self.standing(&name, &queue, &unit)? {
@@ -96,17 +91,32 @@ impl Engine {
         Ok(Blocker { queue: name, status, unit: head, error: None, until: None })
     }
 
-    fn describe_queue(&self, route: &Route, name: QueueName, queue: &Queue) -> Result<QueueView> {
-        let unit = self.unit(queue.head.seq)?;
-        let (status, blocked_by) = match self.standing(&name, queue, &unit)? {
-            Standing::Moving(status) => (status, None),
-            Standing::Stopped(blocker) => {
-                (if blocker.queue == name { blocker.status } else { QueueStatus::Waiting }, Some(blocker))
-            }
-            Standing::Behind(other) => (QueueStatus::Waiting, Some(self.root_of_wait(route, other)?)),
+    /// `None` if it has another status than the one `wanted`.
+    pub(super) fn describe_queue(
+        &self,
+        key: &Key,
+        queue: &Queue,
+        wanted: Option<QueueStatus>,
+        effort: &mut usize,
+    ) -> Result<Option<QueueView>> {
+        let (route, name, unit) = (&keys::route_of(key), keys::name_at(key, 1)?, self.unit(queue.head.seq)?);
+        *effort += 2 * UNIT_EFFORT;
+        let standing = self.standing(&name, queue, &unit)?;
+        let status = match &standing {
+            Standing::Moving(status) => *status,
+            Standing::Stopped(blocker) if blocker.queue == name => blocker.status,
+            Standing::Stopped(_) | Standing::Behind(_) => QueueStatus::Waiting,
+        };
+        if wanted.is_some_and(|wanted| wanted != status) {
+            return Ok(None);
+        }
+        let blocked_by = match standing {
+            Standing::Moving(_) => None,
+            Standing::Stopped(blocker) => Some(blocker),
+            Standing::Behind(other) => Some(self.root_of_wait(route, other, effort)?),
         };
         let lock = self.locks.covering(route, &name).next().map(|(pattern, _)| pattern.clone());
-        Ok(QueueView {
+        Ok(Some(QueueView {
             lock,
             name,
             destination: route.clone(),
@@ -116,14 +126,16 @@ impl Engine {
             head: Some(unit.tid),
             head_submitted_at: Some(unit.submitted_at),
             inbound_queues: unit.inbound_queues,
-        })
+        }))
     }
 
     /// Queues need no declaration, so any name has a view. That of an empty queue has the depth 0.
     pub fn queue_view(&self, route: &Route, name: &QueueName) -> Result<QueueView> {
         self.check_route(route)?;
-        if let Some(queue) = self.queue(route, name)? {
-            return self.describe_queue(route, name.clone(), &queue);
+        if let Some(queue) = self.queue(route, name)?
+            && let Some(view) = self.describe_queue(&keys::queue(route, name), &queue, None, &mut 0)?
+        {
+            return Ok(view);
         }
         let lock = self.locks.covering(route, name).next().map(|(pattern, _)| pattern.clone());
         let is_registered =
@@ -154,24 +166,5 @@ impl Engine {
             }
             _ => Ok(()),
         }
-    }
-
-    pub fn list_queues(&self, filter: &QueueFilter, cursor: Option<&str>, limit: usize) -> Result<Page<QueueView>> {
-        let of_route =
-            |route| self.check_route(route).map(|()| Space::Queue.key().route(route).raw(filter.pattern.stem()));
-        let (prefix, first) = match &filter.side {
-            Side::Inbound => (of_route(&None)?, None),
-            Side::Outbound(route @ Some(_)) => (of_route(route)?, None),
-            // The inbound route is the empty name, which sorts before every destination.
-            Side::Outbound(None) => (Space::Queue.key(), Some(Space::Queue.key().raw([1]))),
-        };
-        let from = keys::from_cursor(cursor)?.max(first.unwrap_or_default());
-        self.page(&prefix, &from, limit, |key, queue| {
-            if !filter.pattern.matches(keys::text_at(key, 1)) {
-                return Ok(None);
-            }
-            let view = self.describe_queue(&keys::route_of(key), keys::name_at(key, 1)?, &decode(queue)?)?;
-            Ok(filter.status.is_none_or(|status| status == view.status).then_some(view))
-        })
     }
 }

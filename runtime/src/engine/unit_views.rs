@@ -4,8 +4,10 @@ use smallvec::SmallVec;
 
 use super::{
     Engine, Submitted,
+    journal::decode,
     keys::{self, Parts, Space},
     lanes::LegId,
+    overview::UNIT_EFFORT,
     units::{TidRecord, note_key},
 };
 use crate::model::{
@@ -37,7 +39,7 @@ pub struct UnitFilter {
 
 impl UnitFilter {
     /// A unit is filed under its most urgent delivery, so a wanted one may hide behind a worse one.
-    fn filed_under(&self) -> impl Iterator<Item = Status> {
+    pub(super) fn filed_under(&self) -> impl Iterator<Item = Status> {
         let least_urgent_first = Status::WAITING.into_iter().chain(Status::FINISHED).rev();
         let may_hide = least_urgent_first.skip_while(|status| !self.statuses.contains(status));
         may_hide.filter(|status| self.by_delivery || self.statuses.contains(status))
@@ -201,10 +203,8 @@ impl Engine {
     /// In the order of their commits; for a finished status, in the order in which they finished.
     pub fn list_units(&self, filter: &UnitFilter, cursor: Option<&str>, limit: usize) -> Result<Page<UnitView>> {
         let from = keys::from_cursor(cursor)?;
-        let item = |seq| {
-            let unit = self.unit(seq)?;
-            self.passes(&unit, filter).then(|| self.view(&unit, Detail::Summary)).transpose()
-        };
+        let show = |unit: Unit| self.passes(&unit, filter).then(|| self.view(&unit, Detail::Summary)).transpose();
+        let item = |seq| show(self.unit(seq)?);
         let mut indexes = match filter.statuses[..] {
             [] => vec![Space::Unit.key()],
             [Status::Running] => {
@@ -219,7 +219,18 @@ impl Engine {
         indexes.sort();
         let mut indexes = indexes.iter().filter(|index| from.starts_with(index) || from < **index);
         let Some(index) = indexes.next() else { return Ok(Page::whole([])) };
-        let page = self.page(index, &from, limit, |key, _| item(keys::number_at(key, 0)))?;
+        // A record holds its names as they are, so one that lacks the name need not be decoded.
+        let name = filter.queue.as_ref().map(Pattern::stem).or(filter.destination.as_deref());
+        let name = memchr::memmem::Finder::new(name.or(filter.principal.as_deref()).unwrap_or_default());
+        let page = self.search(index, &from, limit, |key, record, effort| {
+            let is_index = !filter.statuses.is_empty();
+            if !is_index && name.find(record).is_none() {
+                *effort += 1;
+                return Ok(None);
+            }
+            *effort += UNIT_EFFORT - 1;
+            if is_index { item(keys::number_at(key, 0)) } else { show(decode(record)?) }
+        })?;
         Ok(Page { next: page.next.or_else(|| indexes.next().map(|next| keys::cursor(next))), ..page })
     }
 
@@ -235,7 +246,7 @@ impl Engine {
         let prefix = keys::entries(route, name);
         let from = keys::from_cursor(cursor)?.max(prefix.clone().number(queue.head_counter));
         self.page(&prefix, &from, limit, |_, leg| {
-            self.view(&self.unit(super::journal::decode::<LegId>(leg)?.seq)?, Detail::Summary).map(Some)
+            self.view(&self.unit(decode::<LegId>(leg)?.seq)?, Detail::Summary).map(Some)
         })
     }
 

@@ -1,11 +1,14 @@
 //! What users are shown of units, queues and schedulers.
 
+mod overview;
+
 use std::collections::BTreeMap;
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize, Serializer};
 use smallvec::SmallVec;
 
+pub use self::overview::{FailureGroup, Outage, Point, QuotaUse, Series, Totals};
 use super::{
     Name, Pattern, Principal, QueueName, Tid, Time,
     call::{Call, Json},
@@ -165,6 +168,17 @@ pub enum QueueStatus {
     Waiting,
     Locked,
     Unregistered,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum QueueOrder {
+    #[default]
+    Name,
+    /// The deepest first.
+    Depth,
+    /// The one whose head was submitted earliest first.
+    Age,
 }
 
 #[derive(Clone, Debug, Serialize)]
