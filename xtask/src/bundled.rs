@@ -24,7 +24,7 @@ const MODULES: &[Module] = &[
     Module {
         name: "idoc",
         workspace: "bundled-modules/idoc",
-        sources: &["bundled-modules/idoc", "runtime/src/document/text.rs", "runtime/src/document/idoc.rs"],
+        sources: &["bundled-modules/idoc", "runtime/src/document"],
     },
     Module { name: "xslt", workspace: "bundled-modules/xslt", sources: &["bundled-modules/xslt"] },
 ];

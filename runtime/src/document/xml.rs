@@ -122,9 +122,14 @@ impl<'a> Cursor<'a> {
         self.depth
     }
 
+    /// The text up to the cursor.
+    pub fn passed(&self) -> &'a str {
+        self.text.get(..self.reader.buffer_position() as usize).unwrap_or(self.text)
+    }
+
     /// Puts the current line before `message`.
     pub fn error(&self, message: impl Display) -> String {
-        format!("line {}: {message}", line_at(self.text, self.reader.buffer_position() as usize))
+        format!("line {}: {message}", line_at(self.text, self.passed().len()))
     }
 
     fn malformed(&self, error: quick_xml::Error) -> String {
