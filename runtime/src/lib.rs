@@ -4,7 +4,11 @@
 //!
 //! Each module uses only those above it here.
 
+pub mod document;
 pub mod model;
+
+mod bundled;
+pub mod pipeline;
 
 mod budget;
 mod net;

@@ -25,7 +25,7 @@ use crate::model::{
     grant::{self, Grant},
 };
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// For the characters of a name that is one segment of a path, or one value in a query.
 const NOT_PLAIN: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'_');
@@ -51,7 +51,7 @@ fn unreachable(uri: &Uri, cause: impl std::fmt::Display) -> Error {
     Code::DestinationUnreachable.because(format!("cannot connect to {place}: {cause}"))
 }
 
-fn host(uri: &Uri) -> &str {
+pub fn host(uri: &Uri) -> &str {
     uri.host().unwrap_or_default().trim_matches(['[', ']'])
 }
 
@@ -61,7 +61,13 @@ fn is_tls(uri: &Uri) -> bool {
 
 /// The addresses of the URI's host that are within `reach`.
 pub async fn resolve(uri: &Uri, reach: Reach<'_>) -> Result<Vec<SocketAddr>> {
-    let (name, port) = (host(uri), uri.port_u16().unwrap_or(if is_tls(uri) { 443 } else { 80 }));
+    let usual_port = match uri.scheme_str() {
+        Some("https") => 443,
+        Some("smtp") => 25,
+        Some("smtps") => 465,
+        _ => 80,
+    };
+    let (name, port) = (host(uri), uri.port_u16().unwrap_or(usual_port));
     if let Reach::Granted(grants, method) = reach
         && !grants.iter().any(|grant| grant.may_cover(name, port, method))
     {

@@ -1,11 +1,14 @@
 //! Keeps `runtime/bundled`, the files that ship inside the server's binary, in step with their sources.
 //! They are committed so that building the server needs no Wasm target.
 
+use std::fs::File;
 use std::path::PathBuf;
+use std::process::Stdio;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use crate::files::{self, root};
+use crate::process::cargo;
 use crate::{templates, wasm};
 
 struct Module {
@@ -48,9 +51,25 @@ pub fn rebuild(only: Option<&str>) -> Result<()> {
             ensure!(!String::from_utf8_lossy(&bytes).contains(&*private), "{name}.wasm contains the path {private}");
         }
         files::write(&bundled(&format!("{name}.wasm")), bytes)?;
+        if bundled(&format!("{name}.functions")).exists() {
+            files::write(&bundled(&format!("{name}.functions")), signatures(name)?)?;
+        }
         files::write(&bundled(&format!("{name}.stamp")), module.stamp()?)?;
     }
     files::write(&bundled("templates.json"), templates::json()?)
+}
+
+/// What the server's compiler finds in a module that every tenant has, so that no server must compile it to know.
+fn signatures(name: &str) -> Result<Vec<u8>> {
+    let mut compile = cargo();
+    compile.args(["run", "--quiet", "--package", "tidegate", "--", "compile-module", "target/tmp/bundled.cwasm"]);
+    compile.args(["4000000000", "2m"]).stdin(File::open(bundled(&format!("{name}.wasm")))?).stderr(Stdio::inherit());
+    match compile.output()?.stdout.split_first() {
+        Some((0, functions)) => Ok(functions.into()),
+        refusal => {
+            bail!("the server refuses {name}.wasm: {}", String::from_utf8_lossy(refusal.map_or(&[], |(_, why)| why)))
+        }
+    }
 }
 
 pub fn check() -> Result<()> {

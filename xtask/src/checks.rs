@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::files::{self, root};
 use crate::process::{Run, cargo};
-use crate::{browser, bundled, guests, postgres, scripts::Project, templates, wasm};
+use crate::{browser, bundled, guests, packages, postgres, scripts::Project, templates, wasm};
 
 /// The SDK is built apart from the rest of its workspace. Together, its macros would change the features
 /// of crates below wasmtime's, and wasmtime would be compiled once for the tests and again for `cargo run`.
@@ -17,6 +17,7 @@ const ALL_BUT_SDK: &[&str] = &["--package", "tidegate", "--package", "xtask"];
 pub fn test(args: &[&str]) -> Result<()> {
     bundled::check()?;
     let tools = guests::build()?;
+    packages::program("xsltproc", "xsltproc")?;
     browser::prepare()?;
     postgres::test_on_both_stores(|| {
         let mut test = cargo();

@@ -7,6 +7,7 @@ mod checks;
 mod files;
 mod guests;
 mod install;
+mod packages;
 mod postgres;
 mod process;
 mod scripts;

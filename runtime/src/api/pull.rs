@@ -1,5 +1,99 @@
 //! What the consumer of a `pull` destination asks.
 
-use super::routes::Table;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
-pub fn add_routes(_table: &mut Table) {}
+use super::{
+    reply::Reply,
+    request::Request,
+    routes::{BodyLimit, Table},
+    units::observe,
+};
+use crate::{
+    engine::{Engine, Failure, Landing},
+    model::{
+        Result, Span, Time,
+        access::Need::Operate,
+        view::{Detail, Page},
+    },
+    pipeline,
+};
+
+pub fn add_routes(table: &mut Table) {
+    table.add("POST /v1/destinations/{name}/fetch?limit&lease&wait", Operate, fetch);
+    table.add("POST /v1/destinations/{name}/commit", Operate, commit).body = BodyLimit::Request;
+    table.add("POST /v1/destinations/{name}/back-out", Operate, back_out);
+    table.add("POST /v1/destinations/{name}/extend", Operate, extend);
+}
+
+async fn fetch(request: Request) -> Result<Reply> {
+    /// A setting in the body would be a mistake that nobody noticed.
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Empty {}
+    let Empty {} = request.json()?;
+    let (name, lease) = (request.required("name")?, request.optional("lease")?);
+    let limit = if request.parameters.text("limit")?.is_some() { request.limit()? } else { 1 };
+    let leased = request.tenant.wait(request.wait(Span(0))?, |engine| engine.fetch(&name, limit, lease)).await?;
+    Ok(Reply::json(&Page::whole(leased)))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Commit {
+    lease: String,
+    /// Becomes the unit's result.
+    result: Option<Box<RawValue>>,
+}
+
+async fn commit(request: Request) -> Result<Reply> {
+    let Commit { lease, result } = request.json()?;
+    let results = format!("[{}]", result.as_deref().map_or("null", RawValue::get));
+    let reply = result.as_deref().map(pipeline::document_of).unwrap_or_default();
+    end_lease(&request, &lease, Landing::Taken { results: Some(results.into()), reply }).await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct BackOut {
+    lease: String,
+    error: Option<String>,
+    /// With `false` the unit fails, and waits for an operator.
+    retry: Option<bool>,
+    retry_after: Option<Span>,
+}
+
+async fn back_out(request: Request) -> Result<Reply> {
+    let BackOut { lease, error, retry, retry_after } = request.json()?;
+    let failure = Failure {
+        retry: retry.unwrap_or(true),
+        ..Failure::fail(error.as_deref().unwrap_or("the consumer backed out"))
+    };
+    end_lease(&request, &lease, Landing::Refused { failure, retry_after, may_have_arrived: false }).await
+}
+
+async fn end_lease(request: &Request, lease: &str, landing: Landing) -> Result<Reply> {
+    let name = request.required("name")?;
+    let end = |engine: &mut Engine| Ok(vec![engine.end_lease(&name, lease, landing)?]);
+    Ok(Reply::json(&observe(request, Span(0), Detail::Summary, end).await?.first()))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Extend {
+    lease: String,
+    /// From now. The destination's `timeout` if left out.
+    by: Option<Span>,
+}
+
+#[derive(Serialize)]
+pub struct Extended {
+    lease: String,
+    lease_ends: Time,
+}
+
+async fn extend(request: Request) -> Result<Reply> {
+    let (name, Extend { lease, by }) = (request.required("name")?, request.json()?);
+    let lease_ends = request.tenant.execute(|engine| engine.extend_lease(&name, &lease, by)).await?;
+    Ok(Reply::json(&Extended { lease, lease_ends }))
+}

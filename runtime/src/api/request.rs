@@ -4,7 +4,7 @@ use std::{fmt::Display, str::FromStr, sync::Arc};
 
 use bytes::Bytes;
 use compact_str::CompactString;
-use hyper::HeaderMap;
+use hyper::{HeaderMap, header};
 use serde::{
     Deserialize, Serialize,
     de::{DeserializeOwned, value},
@@ -15,7 +15,7 @@ use crate::{
     budget::Reservation,
     engine::Engine,
     model::{
-        Code, Result, Span,
+        Code, Result, Span, Tid,
         access::Token,
         error::refuse,
         log::Actor,
@@ -150,6 +150,19 @@ impl Request {
             wait if wait > LONGEST_WAIT => refuse!(BadRequest, "`wait` can be at most {LONGEST_WAIT}"),
             wait => Ok(wait),
         }
+    }
+
+    pub fn idempotency_key(&self) -> Result<Option<Tid>> {
+        let Some(key) = self.headers.get("idempotency-key") else { return Ok(None) };
+        let key =
+            str::from_utf8(key.as_bytes()).map_err(|_| Code::BadRequest.because("the Idempotency-Key is not UTF-8"));
+        key?.parse().map(Some)
+    }
+
+    pub fn says_json(&self) -> bool {
+        let content_type = self.headers.get(header::CONTENT_TYPE);
+        let media_type = content_type.and_then(|value| value.as_bytes().split(|&byte| byte == b';').next());
+        media_type.is_some_and(|media_type| media_type.trim_ascii().eq_ignore_ascii_case(b"application/json"))
     }
 
     /// No body counts as an empty object.

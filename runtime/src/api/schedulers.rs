@@ -5,15 +5,15 @@ use serde_json::json;
 
 use super::{reply::Reply, request::Request};
 use crate::{
+    delivery,
     engine::{Rest, Switch},
     model::{
-        Code, Name, Pattern, Result,
+        Name, Pattern, Result,
         access::{Need, Role},
         error::refuse,
         log::Actor,
         view::Page,
     },
-    net::{self, Reach},
 };
 
 fn read_switch(request: &Request, switch: Switch) -> Result<(Switch, Actor)> {
@@ -78,13 +78,10 @@ pub async fn put_destination(request: Request, rest: Rest) -> Result<Reply> {
         (request.required("name")?, request.actor(None)?, request.token.rights.role == Role::Admin);
     let (settings, moves) =
         request.tenant.query(|engine| engine.plan_destination(&name, request.json_text(), rest)).await?;
-    settings.ca.iter().try_for_each(|ca| net::tls_client(Some(ca)).map(drop))?;
-    // This gives the refusal early. What counts is the check at each connection.
+    delivery::check(&settings)?;
+    // This gives the refusal early. What counts is the check at each delivery.
     if moves && !by_admin {
-        let uri =
-            settings.address()?.as_str().parse().map_err(|error| Code::BadRequest.because(format!("url: {error}")))?;
-        let resolved = net::resolve(&uri, Reach::Granted(&request.tenant.terms().hosts, None)).await;
-        resolved.err().filter(|error| error.code == Code::HostNotGranted).map_or(Ok(()), Err)?;
+        delivery::check_grant(&settings, &request.tenant.terms()).await?;
     }
     request.tenant.execute(|engine| engine.put_destination(&name, request.json_text(), rest, by_admin, &actor)).await?;
     show_destination(request).await

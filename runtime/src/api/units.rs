@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use hyper::{StatusCode, header};
+use hyper::StatusCode;
 use serde::{Deserialize, Serialize};
 
 use super::{reply::Reply, request::Request};
@@ -29,11 +29,6 @@ const REFUSALS_SHOWN: usize = 10;
 
 pub async fn call(request: Request) -> Result<Reply> {
     let function: compact_str::CompactString = request.required("function")?;
-    let header = |name| request.headers.get(name).map(|value: &header::HeaderValue| value.as_bytes());
-    let tid = header(header::HeaderName::from_static("idempotency-key")).map(|key| {
-        let key = str::from_utf8(key).map_err(|_| Code::BadRequest.because("the Idempotency-Key is not UTF-8"))?;
-        key.parse::<Tid>()
-    });
     let reply_queues = request.repeated("reply_queue")?;
     let reply_to = match request.optional("reply_to")? {
         Some(function) => Some(Box::new(ReplyTo { function, queues: reply_queues })),
@@ -41,20 +36,17 @@ pub async fn call(request: Request) -> Result<Reply> {
         None => refuse!(BadRequest, "`reply_queue` needs `reply_to`"),
     };
     let destinations: Vec<Name> = request.repeated("destination")?;
-    let media_type = header(header::CONTENT_TYPE).and_then(|value| value.split(|&byte| byte == b';').next());
-    let says_json =
-        media_type.is_some_and(|media_type| media_type.trim_ascii().eq_ignore_ascii_case(b"application/json"));
     let needs_json = || {
         destinations.is_empty()
             && request.tenant.modules().resolve(&function).is_ok_and(|target| !target.signature.takes_raw_body())
     };
     let (form, args) = match without_bom(&request.body).trim_ascii() {
-        _ if !says_json && !needs_json() => (Form::Raw, request.body.clone()),
+        _ if !request.says_json() && !needs_json() => (Form::Raw, request.body.clone()),
         [] => (Form::Json, Call::NO_ARGS),
         json => (Form::Json, request.body.slice_ref(json)),
     };
     let draft = Draft {
-        tid: tid.transpose()?,
+        tid: request.idempotency_key()?,
         calls: vec![Call { function, form, args }],
         queues: request.repeated("queue")?,
         destinations,
@@ -65,6 +57,7 @@ pub async fn call(request: Request) -> Result<Reply> {
         not_before: request.optional("not_before")?,
         delay: request.optional("delay")?,
         reply_to,
+        passage: None,
     };
     commit(&request, vec![draft], CALL_WAIT, |units| Reply::json(&units.first())).await
 }

@@ -41,10 +41,11 @@ pub enum Tenant {
         #[command(flatten)]
         settings: Settings,
     },
-    /// Let a tenant reach a host
+    /// Let a tenant reach a host, or a folder on the server
     Grant {
         name: String,
-        /// Such as api.example.com, '*.example.com:443 POST,PUT' or 10.1.0.0/16
+        /// Such as api.example.com, '*.example.com:443 POST,PUT', 10.1.0.0/16 or /srv/exchange
+        #[arg(value_name = "HOST_OR_FOLDER")]
         host: String,
     },
     /// Take a grant back
@@ -74,10 +75,11 @@ fn tenant(method: Method, name: &str) -> Request {
 
 async fn change_grants(session: &mut Session, name: &str, host: &str, is_granted: bool) -> anyhow::Result<()> {
     let before = session.client.json(tenant(Method::GET, name)).await?;
-    let mut hosts: Vec<_> = items(&before["hosts"]).iter().filter(|grant| *grant != host).cloned().collect();
-    ensure!(is_granted || hosts.len() < items(&before["hosts"]).len(), "`{name}` has no grant `{host}`");
-    hosts.extend(is_granted.then(|| json!(host)));
-    session.show(tenant(Method::PATCH, name).json(&json!({"hosts": hosts}))).await
+    let kind = if host.starts_with('/') { "folders" } else { "hosts" };
+    let mut grants: Vec<_> = items(&before[kind]).iter().filter(|grant| *grant != host).cloned().collect();
+    ensure!(is_granted || grants.len() < items(&before[kind]).len(), "`{name}` has no grant `{host}`");
+    grants.extend(is_granted.then(|| json!(host)));
+    session.show(tenant(Method::PATCH, name).json(&json!({kind: grants}))).await
 }
 
 impl Tenant {
@@ -96,6 +98,7 @@ impl Tenant {
                     ("MAX BYTES", "/max_bytes"),
                     ("MAX BACKLOG", "/max_backlog"),
                     ("HOSTS", "/hosts"),
+                    ("FOLDERS", "/folders"),
                 ];
                 session.list(Request::get("tenants", &[]), None, &columns).await
             }
@@ -133,6 +136,9 @@ pub enum Token {
         /// Limit a caller to these destinations
         #[arg(long, value_name = "PATTERN")]
         destination: Option<Vec<String>>,
+        /// Limit a caller to sending documents to these pipelines, and to the functions named
+        #[arg(long, value_name = "PATTERN")]
+        pipeline: Option<Vec<String>>,
         /// Deny a caller `hold` and `hold_inbound`
         #[arg(long)]
         deny_hold: bool,
@@ -149,10 +155,10 @@ pub enum Token {
 impl Token {
     pub async fn run(self, session: &mut Session) -> anyhow::Result<()> {
         match self {
-            Self::Create { principal, role, function, queue, destination, deny_hold, deny_not_before } => {
+            Self::Create { principal, role, function, queue, destination, pipeline, deny_hold, deny_not_before } => {
                 let rights = json!({
                     "principal": principal, "role": role, "functions": function, "queues": queue, "destinations": destination,
-                    "deny_hold": deny_hold, "deny_not_before": deny_not_before,
+                    "pipelines": pipeline, "deny_hold": deny_hold, "deny_not_before": deny_not_before,
                 });
                 session.ask(Request::post("tokens", &[]).json(&rights), say_secret).await
             }
@@ -165,6 +171,7 @@ impl Token {
                     ("FUNCTIONS", "/functions"),
                     ("QUEUES", "/queues"),
                     ("DESTINATIONS", "/destinations"),
+                    ("PIPELINES", "/pipelines"),
                 ];
                 session.list(Request::get("tokens", &[]), None, &columns).await
             }

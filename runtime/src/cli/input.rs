@@ -39,7 +39,10 @@ impl Settings {
     pub fn to_json(&self) -> anyhow::Result<Value> {
         let setting = |pair: &String| {
             let (name, text) = read_pair(pair)?;
-            let is_text = matches!(name.as_str(), "token" | "run_as") && text != "null";
+            let is_text = matches!(
+                name.as_str(),
+                "token" | "run_as" | "password" | "username" | "subject" | "extension" | "encoding"
+            ) && text != "null";
             Ok((
                 name.replace('-', "_"),
                 serde_json::from_str(&text).ok().filter(|_| !is_text).unwrap_or(Value::String(text)),

@@ -114,8 +114,10 @@ enum Remote {
     #[command(subcommand)]
     Sender(schedulers::Sender),
     /// Manage pipelines, and send documents through them
+    #[command(subcommand)]
     Pipeline(pipeline::Pipeline),
     /// Manage timers and sweeps
+    #[command(subcommand)]
     Timer(timer::Timer),
     /// Show what needs attention
     Status(status::Status),

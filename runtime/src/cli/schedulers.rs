@@ -20,7 +20,9 @@ const DESTINATIONS: Kind = Kind {
     path: "destinations",
     columns: &[
         ("NAME", "/name"),
+        ("KIND", "/kind"),
         ("URL", "/url"),
+        ("PATH", "/path"),
         ("REGISTERED", "/registered"),
         ("STATUS", "/status"),
         ("BACKLOG", "/backlog"),
@@ -41,9 +43,9 @@ const REGISTRATIONS: Kind = Kind {
 
 #[derive(Args)]
 pub struct Named {
-    name: String,
+    pub name: String,
     #[command(flatten)]
-    reason: Reason,
+    pub reason: Reason,
 }
 
 #[derive(Subcommand)]
@@ -107,13 +109,17 @@ impl Kind {
 }
 
 #[derive(Subcommand)]
-#[command(
-    after_help = "Settings: url, token, ca, max_connections, time_slice, timeout, attempts, pause, max_pause, schedule_unqueued, alert, alert_after"
-)]
+#[command(after_help = "Settings by kind:
+  kind=tidegate  url, token, ca
+  kind=http      url, method, headers, content_type, token, ca
+  kind=file      path, extension, encoding
+  kind=mail      url, from, to, subject, attachment, content_type, username, password, ca
+  kind=pull
+Of all: max_connections, time_slice, timeout, attempts, pause, max_pause, schedule_unqueued, alert, alert_after")]
 pub enum Destination {
     #[command(flatten)]
     Scheduler(Scheduler),
-    /// Check that it answers and takes the token
+    /// Check that it answers and takes the credentials
     Test { name: String },
     /// Go on after the system there was restored or replaced
     Accept(Named),
@@ -126,9 +132,7 @@ impl Destination {
             Self::Accept(named) => DESTINATIONS.change(session, DESTINATIONS.action(named, "accept")).await,
             Self::Test { name } => {
                 let report = |contact: &serde_json::Value| {
-                    let (tenant, system, millis) =
-                        (text(&contact["tenant"]), text(&contact["system"]), &contact["round_trip_ms"]);
-                    say(format_args!("The tenant {tenant} of the system {system} answered in {millis} ms"))
+                    say(format_args!("Success: {} in {} ms", text(&contact["detail"]), contact["round_trip_ms"]))
                 };
                 session.ask(DESTINATIONS.request(Method::POST, &name, "/test"), report).await
             }

@@ -82,8 +82,16 @@ impl Engine {
             let limits = &self.config.limits;
             at_most(calls.len(), "calls", "calls_in_unit", limits.calls_in_unit)?;
             calls.iter().try_for_each(|call| call.fingerprint(limits).map(drop))?;
-            if unit.legs[0].route.is_none() {
-                check_calls(calls, &self.modules, limits)?;
+            unit.legs
+                .iter()
+                .flat_map(|leg| &leg.route)
+                .try_for_each(|name| self.check_suits(name, calls.len(), false))?;
+            match unit.passage() {
+                Some(_) if calls.len() > 1 => {
+                    refuse!(BadRequest, "a step's unit has one call, which holds the document")
+                }
+                None if unit.legs[0].route.is_none() => check_calls(calls, &self.modules, limits)?,
+                _ => {}
             }
         }
         if order.dry_run {
@@ -135,6 +143,9 @@ impl Engine {
                 Action::Resend => leg.status.is_success() && leg.route.is_some() && !unit.purged,
             }
         };
+        if *action == Action::Resend {
+            named().filter(applies).try_for_each(|leg| self.check_route(&unit.legs[leg].route))?;
+        }
         let Some(first) = named().next() else { refuse!(NotFound, "`{tid}` does not go to that destination") };
         let legs: Vec<_> = named().filter(applies).collect();
         if legs.is_empty() {

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     model::{
         Name, Result, Span, Tid,
+        destination::Kind,
         exchange::Request,
         unit::{Seq, Unit},
     },
@@ -32,10 +33,19 @@ impl Engine {
 
     /// No request numbered above `number` carried these units.
     pub(super) fn store_confirmations(&mut self, name: &Name, number: u64, units: &[(Tid, Seq)]) -> Result<()> {
-        let Some(link) = self.destinations.get_mut(name).filter(|_| !units.is_empty()) else { return Ok(()) };
+        let Some(link) =
+            self.destinations.get_mut(name).filter(|link| !units.is_empty() && link.settings().kind == Kind::Tidegate)
+        else {
+            return Ok(());
+        };
         link.confirm_at = self.now + CONFIRM_AFTER;
         self.lanes.next_contact = self.lanes.next_contact.min(link.confirm_at);
         self.write(Space::Unconfirmed.key().text(name).number(number), &units)
+    }
+
+    pub(super) fn forget_confirmations(&mut self, name: &Name) -> Result<()> {
+        let rows = self.db.rows(&Space::Unconfirmed.key().text(name), &[], usize::MAX)?;
+        rows.into_iter().try_for_each(|(key, _)| self.db.delete(key))
     }
 
     pub(super) fn has_confirmations_due(&mut self, name: &Name) -> Result<bool> {

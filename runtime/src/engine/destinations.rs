@@ -1,7 +1,10 @@
 //! Destinations: their settings, and the state of the link to each. A link that is down is tried again as a whole,
 //! by one probe at a time, so that an outage costs no unit an attempt.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -11,15 +14,17 @@ use super::{
     keys::{self, Parts, Space},
     lanes::{LaneId, LegId},
     log::about_destination,
+    pull::Fetcher,
     send::Flight,
 };
 use crate::model::{
     Name, Result, Time,
+    destination::{Destination, Kind},
     error::refuse,
     exchange::{Peer, PeerId},
     log::{Actor, Level},
-    settings::{Destination, patched},
-    text::count,
+    settings::patched,
+    text::{count, from_json},
     view::SchedulerStatus,
 };
 
@@ -58,6 +63,8 @@ pub struct Link {
     pub confirm_from: u64,
     /// When confirmations get a request of their own.
     pub confirm_at: Time,
+    /// Consumers that wait for a unit to pull.
+    pub fetchers: VecDeque<Fetcher>,
 }
 
 impl Link {
@@ -96,6 +103,10 @@ pub struct DestinationView {
     retry_at: Option<Time>,
     peer: Option<Peer>,
     has_token: bool,
+    #[serde(skip_serializing_if = "crate::model::is_default")]
+    has_password: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    header_names: Vec<String>,
     #[serde(flatten)]
     settings: Destination,
 }
@@ -127,23 +138,62 @@ impl Engine {
         Ok(())
     }
 
-    /// The settings that `json` would give, and whether that changes the address. The token stays only if not.
+    /// The settings that `json` would give, and whether that changes the address. The secrets stay only if not.
     pub fn plan_destination(&self, name: &Name, json: &[u8], rest: Rest) -> Result<(Destination, bool)> {
-        let old = self.destinations.get(name).map(Link::settings);
+        #[derive(Deserialize)]
+        struct Named {
+            kind: Option<Kind>,
+        }
+        let link = self.destinations.get(name);
+        let old = link.map(Link::settings);
         if old.is_none() && self.destinations.len() >= MOST_DESTINATIONS {
             refuse!(TooLarge, "a tenant can have {MOST_DESTINATIONS} destinations");
         }
-        let base = match old {
-            Some(old) if rest == Rest::Unchanged => Destination { token: None, ..old.clone() },
-            _ => Destination { registered: old.is_none_or(|old| old.registered), ..Destination::default() },
+        let base = match (old, from_json::<Named>(json)?.kind) {
+            (Some(old), kind) if rest == Rest::Unchanged && kind.is_none_or(|kind| kind == old.kind) => {
+                old.without_secrets()
+            }
+            (_, kind) => Destination {
+                registered: old.is_none_or(|old| old.registered),
+                ..Destination::new(kind.unwrap_or_default())
+            },
         };
         let mut new = patched(&base, json)?;
+        let same_address = old.filter(|old| old.has_address_of(&new));
+        same_address.into_iter().for_each(|old| new.keep_secrets(old));
         new.check()?;
         self.check_alert(new.alert.as_ref())?;
-        // Whoever chooses the certificates to trust chooses who gets the token.
-        let same_address = old.filter(|old| (&old.url, &old.ca) == (&new.url, &new.ca));
-        new.token = new.token.or_else(|| same_address?.token.clone());
+        if let Some(link) = link.filter(|link| link.settings().kind != new.kind) {
+            self.check_unused(name).map_err(|error| error.at("the `kind` cannot change"))?;
+            if !link.flights.is_empty() {
+                refuse!(InUse, "the `kind` cannot change while a request to `{name}` is under way: try again shortly");
+            }
+        }
         Ok((new, same_address.is_none()))
+    }
+
+    fn check_unused(&self, name: &Name) -> Result<()> {
+        let route = Some(name.clone());
+        let backlog = self.meta.backlog_of(&route);
+        if backlog > 0 {
+            refuse!(InUse, "`{name}` has a backlog of {}: deliver or discard them first", count(backlog, "unit"));
+        }
+        match self.pipelines().0.values().find(|pipeline| pipeline.steps.iter().any(|step| step.route() == route)) {
+            Some(pipeline) => refuse!(InUse, "the pipeline `{}` delivers to `{name}`: change it first", pipeline.name),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether the destination takes a unit of this shape.
+    pub(super) fn check_suits(&self, name: &Name, calls: usize, has_inbound_queues: bool) -> Result<()> {
+        match self.destinations.get(name).map(|link| link.settings().kind) {
+            None => refuse!(UnknownDestination, "there is no destination `{name}`: create it first"),
+            Some(kind) if kind != Kind::Tidegate && (calls != 1 || has_inbound_queues) => refuse!(
+                BadRequest,
+                "`{name}` is of the kind `{kind}`, so a unit for it has exactly one call and no `inbound_queues`"
+            ),
+            Some(_) => Ok(()),
+        }
     }
 
     pub fn put_destination(
@@ -156,14 +206,19 @@ impl Engine {
     ) -> Result<()> {
         let (settings, moves) = self.plan_destination(name, json, rest)?;
         let old = self.destinations.get(name).map(|link| link.stored.clone()).unwrap_or_default();
-        let message = format!("set the destination {name} to {}", settings.url);
+        let message = format!("set the destination {name} to {}", settings.place());
+        if old.settings.kind != settings.kind {
+            self.forget_confirmations(name)?;
+            self.end_fetches(name);
+        }
+        let peer = old.peer.filter(|_| settings.kind == Kind::Tidegate);
         let stored = Stored {
             dormant: old.dormant && settings.registered,
             settings: Arc::new(settings),
             trusted: if moves { by_admin } else { old.trusted },
             moved: old.moved || moves,
             challenger: old.challenger.filter(|_| !moves),
-            peer: old.peer,
+            peer,
         };
         self.store_destination(name, stored)?;
         self.destinations.entry(name.clone()).or_default().is_up = false;
@@ -200,18 +255,14 @@ impl Engine {
 
     pub fn delete_destination(&mut self, name: &Name, actor: &Actor) -> Result<()> {
         self.link(name)?;
-        let backlog = self.meta.backlog_of(&Some(name.clone()));
-        if backlog > 0 {
-            refuse!(InUse, "`{name}` has a backlog of {}: deliver or discard them first", count(backlog, "unit"));
-        }
+        self.check_unused(name)?;
         if self.alert_targets().any(|target| target.destination.as_ref() == Some(name)) {
             refuse!(InUse, "alerts go to `{name}`: send them elsewhere first");
         }
+        self.end_fetches(name);
         self.destinations.remove(name);
         self.db.delete(key(name))?;
-        for (key, _) in self.db.rows(&Space::Unconfirmed.key().text(name), &[], usize::MAX)? {
-            self.db.delete(key)?;
-        }
+        self.forget_confirmations(name)?;
         self.remove_locks_of(name)?;
         for lane in [LaneId::Outbound(name.clone()), LaneId::Unscheduled(name.clone())] {
             self.lanes.lane(&lane).busy = 0;
@@ -233,15 +284,20 @@ impl Engine {
         self.lanes.list_unless_idle(&LaneId::Unscheduled(name.clone()));
     }
 
-    /// Gives a turn to the links whose pause has ended or whose confirmations are due.
-    pub(super) fn wake_links(&mut self) {
+    /// Ends the leases that have run out, and gives a turn to the links whose pause has ended or whose confirmations
+    /// are due.
+    pub(super) fn wake_links(&mut self) -> Result<()> {
         if self.lanes.next_contact > self.now {
-            return;
+            return Ok(());
         }
-        let times = self.destinations.values().flat_map(|link| [link.retry_at, link.confirm_at]);
-        self.lanes.next_contact = times.filter(|time| *time > self.now).min().unwrap_or(Time::NEVER);
         let names: Vec<_> = self.destinations.keys().cloned().collect();
+        names.iter().try_for_each(|name| self.end_lapsed_leases(name))?;
+        let links = self.destinations.values();
+        let leases = links.clone().flat_map(|link| link.flights.values().map(|flight| flight.lease_ends));
+        let times = links.flat_map(|link| [link.retry_at, link.confirm_at]).chain(leases);
+        self.lanes.next_contact = times.filter(|time| *time > self.now).min().unwrap_or(Time::NEVER);
         names.iter().for_each(|name| self.list_lanes_of(name));
+        Ok(())
     }
 
     /// Requests that were under way together count as one failure.
@@ -304,7 +360,9 @@ impl Engine {
             retry_at: retry_at.flatten(),
             peer: link.stored.peer.clone(),
             has_token: link.settings().token.is_some(),
-            settings: Destination { token: None, ..link.settings().clone() },
+            has_password: link.settings().password.is_some(),
+            header_names: link.settings().headers.iter().flatten().map(|(name, _)| name.clone()).collect(),
+            settings: link.settings().without_secrets(),
         })
     }
 

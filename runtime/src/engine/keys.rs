@@ -59,6 +59,14 @@ pub enum Space {
     /// scope, cause
     Alert = 24,
     Confirmations = 25,
+    /// name
+    Pipeline = 26,
+    /// name
+    PipelineFiles = 27,
+    /// pipeline, step
+    Step = 28,
+    /// name
+    Timer = 29,
 }
 
 impl Space {

@@ -12,6 +12,7 @@ use crate::model::{
     log::Level,
     unit::{Attempt, Seq, Status},
 };
+use crate::pipeline::Reply;
 
 /// Why a request has no answer.
 #[derive(Clone, Debug)]
@@ -81,7 +82,7 @@ impl Engine {
         Ok(())
     }
 
-    fn link_is_up(&mut self, name: &Name, number: u64, units: usize) -> Result<()> {
+    pub(super) fn link_is_up(&mut self, name: &Name, number: u64, units: usize) -> Result<()> {
         let link = self.link_mut(name);
         link.is_up = true;
         link.one_by_one = link.one_by_one.saturating_sub(units);
@@ -152,6 +153,10 @@ impl Engine {
             };
             (leg.in_doubt, leg.remote_tid) = (false, Some(tid));
             finished.push((unit.tid.clone(), unit.seq));
+            if unit.passage().is_some() {
+                // A step to another system has no `commit_if`, since its success is final there.
+                self.hand_on_reply(&mut unit, Reply::of_json(results.as_deref()))?.ok();
+            }
             self.succeed(&mut unit, index, status, results, attempt, turn)?;
         }
         Ok(())

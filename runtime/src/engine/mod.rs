@@ -7,6 +7,7 @@
 mod actions;
 mod alerts;
 mod confirmations;
+mod consign;
 mod destinations;
 mod expiry;
 mod journal;
@@ -19,7 +20,10 @@ mod modules;
 mod outcome;
 pub mod overview;
 mod patterns;
+mod pipeline_views;
+mod pipelines;
 pub mod prefetch;
+mod pull;
 mod queue_control;
 mod queue_views;
 mod queues;
@@ -29,8 +33,10 @@ pub mod restore;
 mod runs;
 mod schedule;
 mod send;
+mod steps;
 mod submit;
 mod tables;
+mod timers;
 mod transaction;
 mod unit_views;
 mod units;
@@ -42,18 +48,24 @@ use foldhash::HashMap;
 
 pub use self::{
     actions::Order,
+    consign::{Consignment, Landing},
     destinations::DestinationView,
     land::Trouble,
     modules::{Misfits, ModuleView},
     outcome::Failure,
+    pipeline_views::{PipelineView, Trail},
+    pipelines::{Plan, Saved},
+    pull::Leased,
     queue_control::QueueAction,
     queue_views::{QueueFilter, Side},
     receive::{Received, SenderView},
     registrations::{RegistrationView, Rest, Switch},
     runs::{Halt, Report, Run, RunId},
-    send::Dispatch,
+    send::{Departure, Dispatch},
+    steps::StepAction,
     submit::Submitted,
     tables::RowView,
+    timers::{TimerAction, TimerView},
     transaction::Transaction,
     unit_views::UnitFilter,
     watch::{WaitId, Watched},
@@ -88,11 +100,12 @@ pub struct Config {
 pub enum Signal {
     Settled(WaitId, Vec<UnitView>),
     Answered(WaitId, Box<Answer>),
+    Fetched(WaitId, Vec<Leased>),
 }
 
 impl Signal {
     pub fn wait(&self) -> WaitId {
-        let (Self::Settled(id, _) | Self::Answered(id, _)) = self;
+        let (Self::Settled(id, _) | Self::Answered(id, _) | Self::Fetched(id, _)) = self;
         *id
     }
 }
@@ -113,6 +126,14 @@ impl TryFrom<Signal> for Box<Answer> {
     }
 }
 
+impl TryFrom<Signal> for Vec<Leased> {
+    type Error = ();
+
+    fn try_from(signal: Signal) -> Result<Self, ()> {
+        if let Signal::Fetched(_, units) = signal { Ok(units) } else { Err(()) }
+    }
+}
+
 pub struct Engine {
     db: Partition,
     config: Config,
@@ -124,6 +145,8 @@ pub struct Engine {
     modules: Arc<Modules>,
     registrations: patterns::Patterns<registrations::Stored>,
     destinations: BTreeMap<Name, destinations::Link>,
+    pipelines: pipelines::Installed,
+    timers: timers::Timers,
     locks: locks::Locks,
     lanes: lanes::Lanes,
     /// The legs that are running or being sent, each with the number of its run or request.
@@ -160,9 +183,11 @@ impl Engine {
             me,
             meta: Meta::default(),
             settings: TenantSettings::default(),
-            modules: Arc::default(),
+            modules: modules::bundled(),
             registrations: patterns::Patterns::default(),
             destinations: BTreeMap::new(),
+            pipelines: pipelines::Installed::default(),
+            timers: timers::Timers::default(),
             locks: locks::Locks::default(),
             lanes: lanes::Lanes::default(),
             busy: HashMap::default(),
@@ -194,6 +219,8 @@ impl Engine {
         self.load_modules()?;
         self.load_registrations()?;
         self.load_destinations()?;
+        self.load_pipelines()?;
+        self.load_timers()?;
         self.load_locks()?;
         self.load_expiry()?;
         self.sweep_all_lanes();
@@ -211,13 +238,20 @@ impl Engine {
 
     /// When [`tick`](Self::tick) has something to do.
     pub fn next_tick(&self) -> Time {
-        self.next_due.min(self.expiry.next).min(self.survey.next).min(self.lanes.next_contact)
+        if self.config.terms.suspended {
+            return Time::NEVER;
+        }
+        self.next_due.min(self.expiry.next).min(self.survey.next).min(self.lanes.next_contact).min(self.next_timer())
     }
 
-    /// Does a bounded amount of the work that time brings.
+    /// Does a bounded amount of the work that time brings. For a suspended tenant, time stands still.
     pub fn tick(&mut self) -> Result<()> {
+        if self.config.terms.suspended {
+            return Ok(());
+        }
         self.wake_due_legs()?;
-        self.wake_links();
+        self.wake_links()?;
+        self.fire_timers()?;
         self.expire()?;
         self.survey_for_alerts()
     }

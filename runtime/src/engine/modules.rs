@@ -11,6 +11,7 @@ use super::{
     keys::{self, Parts, Space},
 };
 use crate::{
+    bundled,
     model::{
         Code, Error, Name, Principal, Result, Tid, Time,
         draft::check_offer,
@@ -82,6 +83,13 @@ fn version_key(space: Space, name: &Name, version: u32) -> Key {
     space.key().text(name).number(version.into())
 }
 
+/// What a new tenant has.
+pub fn bundled() -> Arc<Modules> {
+    Arc::new(Modules(
+        bundled::ALL.iter().map(|bundled| (bundled.module.name.clone(), bundled.module.clone())).collect(),
+    ))
+}
+
 impl Engine {
     pub(super) fn load_modules(&mut self) -> Result<()> {
         let mut modules = Modules::default();
@@ -91,6 +99,11 @@ impl Engine {
                 .version(&name, settings.active_version)?
                 .ok_or_else(|| damaged(format!("`{name}` lacks its active version")))?;
             modules.0.insert(name.clone(), Arc::new(Module { name, settings, version }));
+        }
+        for (name, module) in &bundled().0 {
+            if modules.find(name).is_none() {
+                modules.0.insert(name.clone(), module.clone());
+            }
         }
         self.modules = Arc::new(modules);
         Ok(())
@@ -108,7 +121,10 @@ impl Engine {
     }
 
     fn version(&self, name: &Name, number: u32) -> Result<Option<Arc<Version>>> {
-        self.read(&version_key(Space::Version, name, number))
+        match bundled::find(name).filter(|_| number == bundled::VERSION) {
+            Some(bundled) => Ok(Some(bundled.module.version.clone())),
+            None => self.read(&version_key(Space::Version, name, number)),
+        }
     }
 
     pub fn wasm(&self, name: &Name, version: u32) -> Result<Bytes> {
@@ -124,7 +140,7 @@ impl Engine {
             Some(other) if other.name != *name => {
                 refuse!(AlreadyExists, "calls could not tell `{name}` from the module `{}`", other.name)
             }
-            None if self.modules.0.len() >= MOST_MODULES => {
+            None if self.modules.0.len() >= MOST_MODULES + bundled::ALL.len() => {
                 refuse!(TooLarge, "a tenant can have {MOST_MODULES} modules")
             }
             _ => self.check_quotas(0, size),
@@ -199,7 +215,11 @@ impl Engine {
 
     pub fn remove_module(&mut self, name: &Name, misfits: Option<&mut Misfits>, actor: &Actor) -> Result<bool> {
         let latest = self.module(name)?.settings.latest_version;
-        if !self.install(name, None, misfits)? {
+        let underneath = bundled::find(name).map(|bundled| (*bundled.module).clone());
+        if underneath.is_some() && latest == bundled::VERSION {
+            refuse!(WrongState, "the module `{name}` is part of Tidegate and cannot be removed");
+        }
+        if !self.install(name, underneath, misfits)? {
             return Ok(false);
         }
         for number in 1..=latest {
@@ -307,7 +327,9 @@ impl Engine {
         })
     }
 
+    /// Those that the tenant has uploaded.
     pub fn list_modules(&self) -> Result<Vec<ModuleView>> {
-        self.modules.0.keys().map(|name| self.module_view(name)).collect()
+        let uploaded = self.modules.0.values().filter(|module| module.settings.latest_version != bundled::VERSION);
+        uploaded.map(|module| self.module_view(&module.name)).collect()
     }
 }

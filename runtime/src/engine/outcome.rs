@@ -77,6 +77,8 @@ impl Engine {
         let (status, level, message) = if unit.is_awaited() {
             unit.may_pass = failure.retry;
             (Status::Discarded, Level::Warning, format!("failed, and goes back to its sender: {cause}"))
+        } else if matches!(unit.source, Source::Setup) {
+            (Status::Discarded, Level::Warning, format!("could not load a pipeline's file: {cause}"))
         } else if failure.retry && tries < pace.attempts {
             let pause = pace.pause_after(tries, self.random.f64());
             unit.legs[leg].due = Some(self.now + pause);
@@ -85,6 +87,7 @@ impl Engine {
             (Status::Failed, Level::Error, format!("failed after {}: {cause}", count(tries.into(), "attempt")))
         };
         unit.legs[leg].status = status;
+        self.note_step_error(unit, cause)?;
         self.log(level, format!("{} {message}", unit.tid), about(unit, Some(leg)))?;
         match status {
             // With its delivery in doubt it could still take effect, after the units behind it.

@@ -24,8 +24,9 @@ use crate::{
         error::keep_refusal,
         limits::Limits,
         module::Modules,
-        unit::{Attempt, Source, Status},
+        unit::{Attempt, Source, Status, Unit},
     },
+    pipeline::{Pipelines, Step},
     store::Key,
 };
 
@@ -40,6 +41,7 @@ const MOST_RUNNING: u32 = 128;
 pub type RunId = u64;
 
 /// A unit to run.
+#[derive(Clone)]
 pub struct Run {
     pub id: RunId,
     pub tid: Tid,
@@ -49,7 +51,10 @@ pub struct Run {
     pub origin: Option<Name>,
     pub chain_length: u32,
     pub calls: Vec<Call>,
+    /// If it is a pipeline's, its one call holds the document.
+    pub step: Option<Arc<Step>>,
     pub modules: Arc<Modules>,
+    pub pipelines: Arc<Pipelines>,
     pub limits: Arc<Limits>,
 }
 
@@ -108,6 +113,7 @@ struct Running {
     started_at: Time,
     payload_bytes: u64,
     reads: Reads,
+    is_step: bool,
     is_spoiled: bool,
     cancelled: Option<Failure>,
 }
@@ -135,6 +141,11 @@ impl Runs {
         if let Some(running) = self.running.iter_mut().find(|running| running.candidate.leg == leg) {
             running.cancelled = Some(failure);
         }
+    }
+
+    /// A pipeline has changed, so its steps run again as it is now.
+    pub fn spoil_steps(&mut self) {
+        self.running.iter_mut().for_each(|running| running.is_spoiled |= running.is_step);
     }
 
     /// The oldest of those that keep conflicting. Only an older unit can take priority from it, so each gets through.
@@ -165,12 +176,13 @@ impl Engine {
         let picked = self.pick(&lane)?;
         self.lanes.list_unless_idle(&lane);
         let Some((candidate, unit)) = picked else { return Ok(None) };
-        let calls = match self.calls(&unit.calls) {
-            Err(error) if error.code == Code::Damaged => {
+        let step = unit.passage().map(|passage| self.pipelines().step_at(passage.place()).cloned()).transpose();
+        let (calls, step) = match self.calls(&unit.calls).and_then(|calls| Ok((calls, step?))) {
+            Err(error) if error.code != Code::Storage => {
                 let attempt = Attempt { started_at: self.now, ..Attempt::default() };
                 return self.fail(&mut Open::stored(unit), 0, Failure::fail(error.message), attempt).map(|()| None);
             }
-            calls => calls?,
+            loaded => loaded?,
         };
         let run_as = if let LaneId::Inbound(pattern) = &lane { self.registrations.get(pattern) } else { None };
         self.runs.last_id += 1;
@@ -181,7 +193,9 @@ impl Engine {
             origin: unit.arrival().map(|arrival| arrival.origin.system.clone()),
             chain_length: unit.chain_length,
             calls,
+            step,
             modules: self.modules.clone(),
+            pipelines: self.pipelines().clone(),
             limits: self.config.limits.clone(),
             tid: unit.tid,
         };
@@ -197,6 +211,7 @@ impl Engine {
             lane,
             started_at,
             reads,
+            is_step: run.step.is_some(),
             is_spoiled: false,
             cancelled: None,
         });
@@ -260,7 +275,7 @@ impl Engine {
                 self.runs.giving_way.push((lane, again));
                 return Ok(false);
             }
-            (None, Ok((transaction, results))) => self.apply(transaction).map(|()| results),
+            (None, Ok((transaction, results))) => self.apply(transaction, &mut unit).map(|()| results),
             (None, Err(halt)) => Err(halt),
         };
         let attempt = Attempt { started_at, versions, log, ..Attempt::default() };
@@ -275,9 +290,9 @@ impl Engine {
         Ok(committed)
     }
 
-    /// Commits a run's rows and the units that it enqueued, or nothing.
-    fn apply(&mut self, transaction: Transaction) -> Result<(), Halt> {
-        let Transaction { writes, enqueued, tid, principal, chain_length, .. } = transaction;
+    /// Commits a run's rows, the units that it enqueued and the documents that it hands on, or nothing.
+    fn apply(&mut self, transaction: Transaction, running: &mut Unit) -> Result<(), Halt> {
+        let Transaction { writes, enqueued, handed_on, tid, principal, chain_length, .. } = transaction;
         let mut new = Vec::new();
         for (unit, is_derived) in enqueued {
             match keep_refusal(self.judge(&unit, &principal))? {
@@ -287,7 +302,8 @@ impl Engine {
                 Err(_) => return Err(Halt::Void),
             }
         }
-        if let (legs @ 2.., bytes) = weight(new.iter().map(|(unit, _)| &unit.draft)) {
+        let next_steps = self.next_steps(running, handed_on)?;
+        if let (legs @ 2.., bytes) = weight(new.iter().map(|(unit, _)| &unit.draft).chain(&next_steps)) {
             self.check_quotas(legs - 1, bytes).map_err(|error| Halt::Failed(Failure::retry(error.message)))?;
         }
         for other in self.runs.running.iter_mut().filter(|_| !writes.is_empty()) {
@@ -309,6 +325,6 @@ impl Engine {
             )
             .map_err(Halt::Storage)?;
         }
-        Ok(())
+        self.hand_on(running, next_steps).map_err(Halt::Storage)
     }
 }

@@ -115,6 +115,7 @@ impl Engine {
             _ => Some(Gate::Unregistered(index)),
         };
         let shut = match route {
+            _ if unit.passage().is_some_and(|passage| self.is_stopped(passage.place())) => Some(Gate::Unregistered(0)),
             Some(name) => {
                 gate(0, self.destinations.get(name).map(|link| (link.settings().registered, link.stored.dormant)))
             }

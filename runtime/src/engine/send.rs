@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::{
-    Engine, ROWS_AT_ONCE,
+    Consignment, Engine, ROWS_AT_ONCE,
     destinations::Link,
     lanes::{Candidate, LaneId, LegId},
     schedule::Gate,
@@ -15,9 +15,9 @@ use super::{
 use crate::{
     model::{
         Name, Result, Span, Tid, Time,
+        destination::{Destination, Kind},
         error::refuse,
         exchange::{Parcel, Request},
-        settings::Destination,
         unit::Unit,
     },
     store::Key,
@@ -32,7 +32,13 @@ const SHARED_WAIT: Span = Span(500);
 /// Short enough for the idle timeouts of proxies. A unit that runs longer is asked after again.
 const LONG_WAIT: Span = Span::seconds(20);
 
-/// A request to send once the engine's position is durable.
+/// What to send once the engine's position is durable.
+pub enum Departure {
+    Exchange(Dispatch),
+    Consignment(Consignment),
+}
+
+/// A request to another system.
 pub struct Dispatch {
     pub settings: Arc<Destination>,
     /// Needs no grant.
@@ -45,6 +51,17 @@ pub struct Flight {
     pub sent_at: Time,
     pub batches: Vec<Batch>,
     pub confirms: Vec<Key>,
+    /// For a unit that a consumer has pulled.
+    pub lease_ends: Time,
+    /// It left while the destination was down, to see whether that is over.
+    pub is_trial: bool,
+}
+
+impl Flight {
+    pub fn new(lane: &LaneId, sent_at: Time) -> Self {
+        let (batches, confirms) = (Vec::new(), Vec::new());
+        Self { lane: lane.clone(), sent_at, batches, confirms, lease_ends: Time::NEVER, is_trial: false }
+    }
 }
 
 pub struct Batch {
@@ -71,7 +88,7 @@ impl Load {
 }
 
 impl Engine {
-    /// Whether [`dispatch`](Self::dispatch) is worth calling. It may be so again after that found nothing.
+    /// Whether [`depart`](Self::depart) is worth calling. It may be so again after that found nothing.
     pub fn wants_courier(&self) -> bool {
         self.lanes.any_listed(true) && !self.config.terms.suspended
     }
@@ -99,16 +116,32 @@ impl Engine {
         match (legs.next().map(|leg| (&leg.route, &leg.remote_tid)), legs.next()) {
             (_, Some(_)) => refuse!(BadRequest, "`{tid}` has several destinations: name one"),
             (Some((Some(name), Some(remote_tid))), _) => Ok((self.probe(name)?, remote_tid.clone())),
+            (Some((Some(name), None)), _) if self.link(name)?.settings().kind != Kind::Tidegate => {
+                refuse!(WrongState, "`{name}` is no Tidegate, so it cannot be asked about `{tid}`")
+            }
             (Some((Some(name), None)), _) => refuse!(WrongState, "`{name}` has not answered for `{tid}` yet"),
             _ => refuse!(NotFound, "`{tid}` goes to no such destination"),
         }
     }
 
     pub fn dispatch(&mut self) -> Result<Option<Dispatch>> {
+        Ok(if let Some(Departure::Exchange(dispatch)) = self.depart()? { Some(dispatch) } else { None })
+    }
+
+    pub fn depart(&mut self) -> Result<Option<Departure>> {
         let Some(lane) = self.wants_courier().then(|| self.lanes.take_listed(true)).flatten() else { return Ok(None) };
         let Some((name, link)) = lane.destination().and_then(|name| Some((name, self.destinations.get(name)?))) else {
             return Ok(None);
         };
+        Ok(match link.settings().kind {
+            Kind::Tidegate => self.fill_request(name, lane.clone())?.map(Departure::Exchange),
+            Kind::Http | Kind::File | Kind::Mail => self.consign(name, &lane)?.map(Departure::Consignment),
+            Kind::Pull => self.serve_fetcher(name).map(|()| None)?,
+        })
+    }
+
+    fn fill_request(&mut self, name: &Name, lane: LaneId) -> Result<Option<Dispatch>> {
+        let link = self.link(name)?;
         let is_waiting = !link.is_up && (link.retry_at > self.now || link.flights.contains_key(&0));
         if is_waiting || link.stored.challenger.is_some() || self.free_slots(&lane) == 0 {
             return Ok(None);
@@ -122,7 +155,7 @@ impl Engine {
             return Ok(None);
         }
         let mut dispatch = self.probe(name)?;
-        let mut flight = Flight { lane: lane.clone(), sent_at: self.now, batches: Vec::new(), confirms: Vec::new() };
+        let mut flight = Flight::new(&lane, self.now);
         if is_up {
             let mut load = Load { number: self.next_number(), ..Load::default() };
             first.map(|first| self.fill(&lane, first, &mut load)).transpose()?;
@@ -219,13 +252,19 @@ impl Engine {
         Ok(())
     }
 
-    fn pack(&mut self, load: &mut Load, id: LegId, unit: Unit) -> Result<((LegId, bool), Parcel)> {
-        let mut unit = Open::stored(unit);
+    /// Says whether the leg was in doubt before.
+    pub(super) fn put_in_doubt(&mut self, unit: &mut Open, id: LegId, number: u64) -> Result<bool> {
         let was_in_doubt = std::mem::replace(&mut unit.legs[id.index()].in_doubt, true);
         if !was_in_doubt {
-            self.save(&mut unit)?;
+            self.save(unit)?;
         }
-        self.busy.insert(id, load.number);
+        self.busy.insert(id, number);
+        Ok(was_in_doubt)
+    }
+
+    fn pack(&mut self, load: &mut Load, id: LegId, unit: Unit) -> Result<((LegId, bool), Parcel)> {
+        let mut unit = Open::stored(unit);
+        let was_in_doubt = self.put_in_doubt(&mut unit, id, load.number)?;
         let parcel = Parcel {
             tid: unit.tid.clone(),
             seq: unit.seq,

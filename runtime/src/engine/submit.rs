@@ -13,10 +13,10 @@ use super::{
 use crate::model::{
     Error, Principal, Result, Tid,
     call::payload_bytes,
-    draft::{Checked, Draft},
+    draft::{Basis, Checked, Draft},
     error::refuse,
     limits::at_most,
-    unit::{Leg, Seq, Source, Status, Unit},
+    unit::{Leg, Passage, Seq, Source, Status, Unit},
 };
 
 /// A tenant with a small quota may pass it by so many of the largest commits.
@@ -65,7 +65,9 @@ pub fn weight<'a>(drafts: impl Iterator<Item = &'a Draft>) -> (u64, u64) {
 impl Engine {
     /// One commit: all of the new units are stored, or none.
     pub fn submit(&mut self, units: Vec<Checked>, principal: &Principal) -> Result<Vec<Submitted>> {
-        at_most(units.len(), "units", "units_in_commit", self.config.limits.units_in_commit)?;
+        // The IDocs of one file are bounded by their entries alone.
+        let by_hand = units.iter().filter(|unit| unit.draft.passage.is_none()).count();
+        at_most(by_hand, "units", "units_in_commit", self.config.limits.units_in_commit)?;
         self.config.limits.check_entries_in_commit(units.iter().map(|unit| unit.draft.entries()).sum())?;
         let verdicts = self.judge_commit(&units, principal)?;
         let new = units.iter().zip(&verdicts).filter(|(_, verdict)| matches!(verdict, Verdict::New));
@@ -125,13 +127,23 @@ impl Engine {
             };
             return match () {
                 () if principal != *submitter => Err(reused(tid, "another principal")),
+                () if fingerprint != unit.fingerprint.to_le_bytes() && unit.draft.passage.is_some() => {
+                    refuse!(
+                        TidReused,
+                        "`{tid}` has come before with other content: give this document a TID or number of its own"
+                    )
+                }
                 () if fingerprint != unit.fingerprint.to_le_bytes() => Err(reused(tid, "other content")),
                 () => Ok(Verdict::Known(known)),
             };
         }
-        if let Some(name) = unit.draft.destinations.iter().find(|name| !self.destinations.contains_key(*name)) {
-            refuse!(UnknownDestination, "there is no destination `{name}`: create it first");
+        let Draft { destinations, calls, inbound_queues, passage, .. } = &unit.draft;
+        if let (Basis::Pipeline(version), Some(passage)) = (&unit.basis, passage)
+            && self.pipelines().get(&passage.place().pipeline)?.version != *version
+        {
+            refuse!(Unavailable, "the pipeline has just been changed: send the document again");
         }
+        destinations.iter().try_for_each(|name| self.check_suits(name, calls.len(), !inbound_queues.is_empty()))?;
         unit.fits(&self.modules, &self.config.limits).map(|()| Verdict::New)
     }
 
@@ -211,7 +223,12 @@ impl Engine {
             reply_to: draft.reply_to,
             replied: false,
             purged: false,
-            source: birth.source,
+            source: match (draft.passage, birth.source) {
+                (Some(passage), Source::Unit(parent)) => {
+                    Source::Pipeline(Box::new(Passage { parent: Some(parent), ..*passage }))
+                }
+                (passage, source) => passage.map_or(source, Source::Pipeline),
+            },
             chain_length: birth.chain_length,
             notes: 0,
             finished_at: None,

@@ -11,14 +11,14 @@ use crate::{
     model::{
         Principal, Result, Tid,
         arguments::BYTES_PER_VALUE,
-        draft::{Checked, Draft},
+        draft::Checked,
         error::{keep_refusal, refuse},
         fingerprint,
         limits::{Limits, at_most},
         module::Modules,
         names::TableName,
-        text::from_json,
     },
+    pipeline::Pipelines,
     store::{Key, after},
 };
 
@@ -35,10 +35,13 @@ pub struct Transaction {
     pub(super) principal: Principal,
     pub(super) chain_length: u32,
     modules: Arc<Modules>,
+    pipelines: Arc<Pipelines>,
     limits: Arc<Limits>,
     pub(super) writes: BTreeMap<Key, Option<Bytes>>,
     /// Each with whether its TID is derived.
     pub(super) enqueued: Vec<(Checked, bool)>,
+    /// For the next step of its pipeline.
+    pub handed_on: Vec<Bytes>,
     enqueued_tids: HashMap<Tid, u128>,
     enqueued_entries: usize,
     written_bytes: u64,
@@ -53,9 +56,11 @@ impl Transaction {
             principal: run.principal.clone(),
             chain_length: run.chain_length,
             modules: run.modules.clone(),
+            pipelines: run.pipelines.clone(),
             limits: run.limits.clone(),
             writes: BTreeMap::new(),
             enqueued: Vec::new(),
+            handed_on: Vec::new(),
             enqueued_tids: HashMap::default(),
             enqueued_entries: 0,
             written_bytes: 0,
@@ -169,23 +174,40 @@ impl Transaction {
     }
 
     /// The part of `enqueue` that needs no engine. The inner error is the guest's to handle.
-    pub fn prepare(&mut self, document: &str) -> Result<Result<Checked>, Halt> {
-        at_most(self.enqueued.len() + 1, "enqueued units", "enqueued_by_unit", self.limits.enqueued_by_unit)?;
+    pub fn prepare(&mut self, document: &str) -> Result<Result<Vec<Checked>>, Halt> {
         if document.len() as u64 > self.limits.request_body.0 {
             refuse!(TooLarge, "an enqueued unit is over the limit `request_body` of {}", self.limits.request_body);
         }
-        let checked =
-            from_json::<Draft>(document.as_bytes()).and_then(|draft| draft.check(&self.modules, &self.limits));
-        if let Ok(unit) = &checked {
-            self.enqueued_entries += unit.draft.entries();
+        let checked = self.pipelines.units_of(document.as_bytes(), &self.modules, &self.limits);
+        if let Ok(units) = &checked {
+            let count = self.enqueued.len() + units.len();
+            at_most(count, "enqueued units", "enqueued_by_unit", self.limits.enqueued_by_unit)?;
+            self.enqueued_entries += units.iter().map(|unit| unit.draft.entries()).sum::<usize>();
             self.limits.check_entries_in_commit(self.enqueued_entries)?;
-            self.count_written(document.len() as u64 + 4 * BYTES_PER_KEY, 0)?;
+            self.count_written(document.len() as u64 + 4 * BYTES_PER_KEY * units.len() as u64, 0)?;
         }
         Ok(checked)
     }
 
-    pub fn enqueue(&mut self, engine: &mut Engine, mut unit: Checked) -> Result<Result<Tid>, Halt> {
+    /// Adds all that was prepared together or none of it, and returns the first TID.
+    pub fn enqueue(&mut self, engine: &mut Engine, units: Vec<Checked>) -> Result<Result<Tid>, Halt> {
         engine.check_run(self.run)?;
+        let (before, mut first) = (self.enqueued.len(), None);
+        for unit in units {
+            match self.enqueue_one(engine, unit)? {
+                Ok(tid) => first = first.or(Some(tid)),
+                Err(refusal) => {
+                    for tid in self.enqueued.drain(before..).filter_map(|(unit, _)| unit.draft.tid) {
+                        self.enqueued_tids.remove(&tid);
+                    }
+                    return Ok(Err(refusal));
+                }
+            }
+        }
+        first.map(Ok).ok_or(Halt::Void)
+    }
+
+    fn enqueue_one(&mut self, engine: &mut Engine, mut unit: Checked) -> Result<Result<Tid>, Halt> {
         if !unit.draft.is_delayed(engine.now) && self.chain_length >= self.limits.chain_length {
             return Err(Halt::Failed(Failure::fail(format!(
                 "units have enqueued each other up to the limit `chain_length` of {}; give one of them a delay",

@@ -136,6 +136,9 @@ impl Engine {
             self.meta.count(&leg.route, leg.status, 1);
             leg_statuses.get(index).into_iter().for_each(|old| self.meta.count(&leg.route, *old, -1));
         }
+        if let Some(passage) = unit.passage().filter(|_| leg_statuses.first() != Some(&status)) {
+            self.count_in_steps(unit, passage, leg_statuses.first().copied())?;
+        }
         *leg_statuses = unit.legs.iter().map(|leg| leg.status).collect();
         match filed_under {
             Some(_) => self.write(keys::unit(unit.seq), unit)?,

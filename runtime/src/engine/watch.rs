@@ -128,6 +128,7 @@ impl Engine {
             self.signals.push(Signal::Settled(id, views));
         }
         self.end_reception(id);
+        self.end_fetch(id);
         Ok(())
     }
 

@@ -49,7 +49,8 @@ impl fmt::Display for Role {
     }
 }
 
-/// What a token's holder is and may do. A list of patterns that is left out allows everything.
+/// What a token's holder is and may do. A list of patterns that is left out allows everything, except that a
+/// token which names `pipelines` must name its functions too, and one that is limited in other ways its pipelines.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rights {
@@ -58,6 +59,7 @@ pub struct Rights {
     pub functions: Option<Vec<Pattern>>,
     pub queues: Option<Vec<Pattern>>,
     pub destinations: Option<Vec<Pattern>>,
+    pub pipelines: Option<Vec<Pattern>>,
     #[serde(default)]
     pub deny_hold: bool,
     #[serde(default)]
@@ -81,6 +83,7 @@ impl Rights {
             functions: None,
             queues: None,
             destinations: None,
+            pipelines: None,
             deny_hold: false,
             deny_not_before: false,
         }
@@ -90,6 +93,7 @@ impl Rights {
         self.functions.is_some()
             || self.queues.is_some()
             || self.destinations.is_some()
+            || self.pipelines.is_some()
             || self.deny_hold
             || self.deny_not_before
     }
@@ -125,9 +129,19 @@ impl Rights {
         Ok(())
     }
 
+    /// A pipeline's steps reach functions, queues and destinations that the token's other limits know nothing of.
+    pub fn permit_pipeline(&self, name: &Name) -> Result<()> {
+        if self.is_limited() && !(self.pipelines.is_some() && allows(&self.pipelines, name)) {
+            refuse!(Forbidden, "this token may not send documents to the pipeline `{name}`");
+        }
+        Ok(())
+    }
+
     /// Patterns are held against the function's own name, so that no other spelling reaches another function.
     fn permit_function(&self, given: &str, modules: Option<&Modules>) -> Result<()> {
-        let Some(patterns) = &self.functions else { return Ok(()) };
+        let Some(patterns) = self.functions.as_deref().or(self.pipelines.as_ref().map(|_| &[][..])) else {
+            return Ok(());
+        };
         let target = modules.and_then(|modules| modules.resolve(given).ok());
         let own_name = target.map(|target| format!("{}.{}", target.module.name, target.function().path()));
         let name = own_name.as_deref().unwrap_or(given);

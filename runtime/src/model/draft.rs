@@ -12,6 +12,7 @@ use super::{
     fingerprint,
     limits::{Limits, at_most},
     module::Modules,
+    unit::Passage,
 };
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -35,6 +36,9 @@ pub struct Draft {
     /// `not_before`, counted from the commit, for guests without a clock.
     pub delay: Option<Span>,
     pub reply_to: Option<Box<ReplyTo>>,
+    /// For a pipeline's step. Its one call then holds the document, whatever the function takes.
+    #[serde(skip)]
+    pub passage: Option<Box<Passage>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -58,18 +62,25 @@ pub struct ReplyTo {
 pub struct Checked {
     pub draft: Draft,
     pub fingerprint: u128,
-    /// Held back until the TID has been looked up, since a repeat is answered whatever the modules are now.
-    fault: Option<Error>,
-    modules: Arc<Modules>,
+    pub basis: Basis,
+}
+
+/// What a draft was checked against, which may have changed by the time that it is stored.
+#[derive(Debug)]
+pub enum Basis {
+    /// A fault is held back until the TID has been looked up, since a repeat is answered whatever the modules are now.
+    Modules(Arc<Modules>, Option<Error>),
+    /// A version of its pipeline.
+    Pipeline(u64),
 }
 
 impl Checked {
     /// Whether the calls fit `modules`.
     pub fn fits(&self, modules: &Arc<Modules>, limits: &Limits) -> Result<()> {
-        if Arc::ptr_eq(modules, &self.modules) {
-            self.fault.clone().map_or(Ok(()), Err)
-        } else {
-            self.draft.check_calls(modules, limits)
+        match &self.basis {
+            Basis::Modules(known, fault) if Arc::ptr_eq(modules, known) => fault.clone().map_or(Ok(()), Err),
+            Basis::Modules(..) => self.draft.check_calls(modules, limits),
+            Basis::Pipeline(_) => Ok(()),
         }
     }
 }
@@ -87,7 +98,7 @@ impl Draft {
     pub fn check(mut self, modules: &Arc<Modules>, limits: &Limits) -> Result<Checked> {
         let fingerprint = self.check_shape(limits)?;
         let fault = self.check_calls(modules, limits).err();
-        Ok(Checked { draft: self, fingerprint, fault, modules: modules.clone() })
+        Ok(Checked { draft: self, fingerprint, basis: Basis::Modules(modules.clone(), fault) })
     }
 
     /// Checks all but the functions' signatures, drops repeated names, and returns the fingerprint.
@@ -135,6 +146,7 @@ impl Draft {
             not_before,
             delay,
             reply_to,
+            passage: _,
         } = self;
         let options =
             (queues, destinations, inbound_queues, hold, hold_inbound, on_failure, not_before, delay, reply_to);

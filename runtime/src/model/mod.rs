@@ -4,6 +4,7 @@
 pub mod access;
 pub mod arguments;
 pub mod call;
+pub mod destination;
 pub mod draft;
 pub mod error;
 pub mod exchange;

@@ -1,4 +1,4 @@
-//! What an owner or operator sets: registrations, destinations, locks and the tenant's own settings.
+//! What an owner or operator sets: registrations, locks and the tenant's own settings.
 //! They are stored as JSON, so a later version can add fields.
 
 use compact_str::CompactString;
@@ -36,57 +36,6 @@ impl Default for Registration {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum DestinationKind {
-    #[default]
-    Tidegate,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Destination {
-    pub kind: DestinationKind,
-    pub url: String,
-    /// Secret.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub token: Option<String>,
-    /// PEM certificates to trust instead of the system's.
-    pub ca: Option<String>,
-    pub registered: bool,
-    pub max_connections: u32,
-    pub time_slice: Span,
-    pub timeout: Span,
-    pub attempts: u32,
-    pub pause: Span,
-    pub max_pause: Span,
-    pub schedule_unqueued: bool,
-    pub alert: Option<AlertTarget>,
-    pub alert_after: Option<Span>,
-}
-
-impl Default for Destination {
-    fn default() -> Self {
-        let Registration { time_slice, attempts, pause, max_pause, .. } = Registration::default();
-        Self {
-            kind: DestinationKind::Tidegate,
-            url: String::new(),
-            token: None,
-            ca: None,
-            registered: true,
-            max_connections: 10,
-            time_slice,
-            timeout: Span::seconds(1800),
-            attempts,
-            pause,
-            max_pause,
-            schedule_unqueued: true,
-            alert: None,
-            alert_after: None,
-        }
-    }
-}
-
 /// The settings that registrations and destinations share.
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {
@@ -107,7 +56,7 @@ impl Pace {
         Span(capped - (capped as f64 * jitter / 5.0) as u64)
     }
 
-    fn check(&self) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         if self.attempts == 0 || self.pause.0 == 0 {
             refuse!(BadRequest, "`attempts` must be at least 1, and `pause` at least 1ms");
         }
@@ -125,42 +74,6 @@ impl Registration {
         if self.max_parallel == Some(0) {
             refuse!(BadRequest, "`max_parallel` must be at least 1; to stop the queues, deregister them");
         }
-        self.pace().check()
-    }
-}
-
-impl Destination {
-    pub fn pace(&self) -> Pace {
-        let Self { max_connections, time_slice, attempts, pause, max_pause, .. } = *self;
-        Pace { slots: Some(max_connections), time_slice, attempts, pause, max_pause }
-    }
-
-    pub fn address(&self) -> Result<url::Url> {
-        let address = match url::Url::parse(&self.url) {
-            Ok(address) if matches!(address.scheme(), "http" | "https") => address,
-            _ => refuse!(BadRequest, "`url` must be the target's address, such as https://host:7420"),
-        };
-        if address.authority().contains('@') || address.query().is_some() || address.fragment().is_some() {
-            refuse!(BadRequest, "`url` must hold no user name, password, query or fragment; credentials go in `token`");
-        }
-        Ok(address)
-    }
-
-    pub fn check(&self) -> Result<()> {
-        if !(1..=Pace::MOST_CONNECTIONS).contains(&self.max_connections) {
-            refuse!(BadRequest, "`max_connections` must be between 1 and {}", Pace::MOST_CONNECTIONS);
-        }
-        if self
-            .token
-            .as_ref()
-            .is_some_and(|token| token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()))
-        {
-            refuse!(BadRequest, "`token` must be printable ASCII without spaces");
-        }
-        if self.timeout.0 == 0 {
-            refuse!(BadRequest, "`timeout` must be at least 1ms");
-        }
-        self.address()?;
         self.pace().check()
     }
 }

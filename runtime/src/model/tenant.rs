@@ -1,4 +1,6 @@
-//! What the admin decides about a tenant: whether it runs, its quotas, and the hosts that it may reach.
+//! What the admin decides about a tenant: whether it runs, its quotas, and the hosts and folders that it may reach.
+
+use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize, Serializer};
@@ -10,6 +12,9 @@ use super::{Result, error::refuse, grant::Grant};
 #[serde(deny_unknown_fields)]
 pub struct Terms {
     pub suspended: bool,
+    /// Why, if it was not the admin who suspended it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suspended_because: Option<String>,
     #[serde(serialize_with = "exact_bytes")]
     pub max_bytes: Option<ByteSize>,
     pub max_backlog: Option<u64>,
@@ -17,6 +22,9 @@ pub struct Terms {
     pub max_requests_per_second: Option<u32>,
     pub weight: u32,
     pub hosts: Vec<Grant>,
+    /// With all that is below them.
+    #[serde(default)]
+    pub folders: Vec<PathBuf>,
 }
 
 /// A size's usual text is rounded.
@@ -29,12 +37,14 @@ impl Terms {
     pub fn unlimited() -> Self {
         Self {
             suspended: false,
+            suspended_because: None,
             max_bytes: None,
             max_backlog: None,
             max_running: None,
             max_requests_per_second: None,
             weight: 1,
             hosts: Vec::new(),
+            folders: Vec::new(),
         }
     }
 
@@ -57,6 +67,6 @@ impl Terms {
                 "`max_running` and `max_requests_per_second` must be at least 1; to stop a tenant, suspend it"
             );
         }
-        Ok(())
+        self.folders.iter().try_for_each(|folder| super::destination::check_folder("folders", folder))
     }
 }

@@ -1,6 +1,6 @@
 //! A unit as it is stored. These records are encoded by position, so changing one changes the store's format.
 
-use std::fmt;
+use std::{fmt, ops::Range};
 
 use bytes::Bytes;
 use compact_str::CompactString;
@@ -44,6 +44,16 @@ impl Status {
 
     pub fn is_success(self) -> bool {
         matches!(self, Self::Done | Self::Delivered)
+    }
+
+    /// Of a document that is several units: `done` only if each has succeeded.
+    pub fn most_urgent(statuses: impl Iterator<Item = Self>) -> Self {
+        let order =
+            [Self::Failed, Self::Parked, Self::Retrying, Self::Held, Self::Running, Self::Queued, Self::Discarded];
+        statuses
+            .filter_map(|status| order.iter().position(|own| *own == status))
+            .min()
+            .map_or(Self::Done, |at| order[at])
     }
 
     /// Whether waiting any longer for the unit is pointless.
@@ -94,6 +104,36 @@ pub enum Source {
     /// Passes locks and quotas.
     Alert,
     System(Box<Arrival>),
+    Pipeline(Box<Passage>),
+    /// Loads a file for a pipeline that is being saved. The one who saves it is told of a failure, which ends the unit.
+    Setup,
+}
+
+/// Where in a pipeline a document is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Passage {
+    /// The step that the unit is for, after each step that has called a child pipeline on the way to it.
+    pub places: Vec<Place>,
+    /// What `order_by` picked, as it stands in queue names.
+    pub key: CompactString,
+    /// The unit of the step before, or the one that enqueued the document.
+    pub parent: Option<Tid>,
+    /// The unit of the first step, unless it is this one.
+    pub first: Option<Tid>,
+    /// The units that its output became, once it has been handed on.
+    pub handed_to: Option<Range<Seq>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub pipeline: Name,
+    pub step: Name,
+}
+
+impl Passage {
+    pub fn place(&self) -> &Place {
+        self.places.last().expect("a passage is made with a place")
+    }
 }
 
 /// How a unit came from another system.
@@ -228,6 +268,10 @@ impl Unit {
 
     pub fn arrival(&self) -> Option<&Arrival> {
         if let Source::System(arrival) = &self.source { Some(arrival) } else { None }
+    }
+
+    pub fn passage(&self) -> Option<&Passage> {
+        if let Source::Pipeline(passage) = &self.source { Some(passage) } else { None }
     }
 
     pub fn is_awaited(&self) -> bool {

@@ -16,6 +16,7 @@ use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
 
 use super::{Room, Sandbox, Tenancy, guest::Guest, run::Instance};
 use crate::{
+    bundled,
     model::{
         Code, Result,
         error::refuse,
@@ -27,6 +28,8 @@ use crate::{
 
 /// Each holds a file open and its code mapped. Loading one again takes well under a millisecond for a small module.
 const MOST_LOADED: usize = 256;
+/// Stands for a tenant in the name of the folder with the bundled modules' code, which all tenants share.
+const BUNDLED: PartitionId = 0;
 const UNLOAD_AFTER: Duration = Duration::from_secs(120);
 
 pub struct Compiled {
@@ -46,16 +49,16 @@ impl Sandbox {
         self.options.cache.join(tenant.to_string())
     }
 
-    fn path(&self, room: &Room, digest: &Digest) -> PathBuf {
+    fn path(&self, tenant: PartitionId, digest: &Digest) -> PathBuf {
         let mut compiler = DefaultHasher::new();
         self.linker.engine().precompile_compatibility_hash().hash(&mut compiler);
-        self.folder(room.id).join(format!("{}-{:016x}.cwasm", hex::encode(digest), compiler.finish()))
+        self.folder(tenant).join(format!("{}-{:016x}.cwasm", hex::encode(digest), compiler.finish()))
     }
 
     /// Compiles an upload, and makes sure that it could be instantiated here.
     pub async fn admit(&self, room: &Room, wasm: &Bytes) -> Result<(Digest, Vec<Function>)> {
         let digest = tokio::task::block_in_place(|| Sha256::digest(wasm).into());
-        let path = self.path(room, &digest);
+        let path = self.path(room.id, &digest);
         let functions = self.compile(room, wasm, &path).await?;
         if let Err(error) = self.map(&path, &functions) {
             std::fs::remove_file(path).ok();
@@ -94,12 +97,19 @@ impl Sandbox {
             (slot, oldest.filter(|_| loaded.len() > MOST_LOADED).and_then(|key| loaded.remove(&key)))
         };
         let load = || async {
-            let path = self.path(room, &version.digest);
+            let bundled = bundled::find(&module.name).filter(|_| version.number == bundled::VERSION);
+            let path = self.path(if bundled.is_some() { BUNDLED } else { room.id }, &version.digest);
             if let Ok(compiled) = self.map(&path, &version.functions) {
                 return Ok(compiled);
             }
             let mut wasm = Err(Code::Unavailable.because("the store is closed"));
-            tenancy.read(&mut |engine| wasm = engine.wasm(&module.name, version.number));
+            match bundled {
+                Some(bundled) => {
+                    self.prune(BUNDLED, &bundled::ALL.each_ref().map(|bundled| bundled.module.version.digest));
+                    wasm = Ok(Bytes::from_static(bundled.wasm));
+                }
+                None => tenancy.read(&mut |engine| wasm = engine.wasm(&module.name, version.number)),
+            }
             self.compile(room, &wasm?, &path).await?;
             self.map(&path, &version.functions).map_err(|error| Code::BadModule.because(format!("{error:#}")))
         };

@@ -9,6 +9,7 @@ mod log;
 mod outgoing;
 mod run;
 mod signatures;
+mod step;
 mod values;
 mod vetted;
 

@@ -78,6 +78,13 @@ impl Instance {
 
 impl Sandbox {
     pub async fn run(&self, run: Arc<Run>, tenancy: Arc<dyn Tenancy>) -> (Report, Kept) {
+        match &run.step {
+            Some(step) => Box::pin(self.run_step(step, &run, tenancy)).await,
+            None => self.run_with_room(run, tenancy).await,
+        }
+    }
+
+    pub(super) async fn run_with_room(&self, run: Arc<Run>, tenancy: Arc<dyn Tenancy>) -> (Report, Kept) {
         let mut bytes = BYTES_PER_INSTANCE;
         loop {
             let reservation = tenancy.room().running.reserve(bytes).await;
