@@ -26,6 +26,7 @@ mod tenants;
 mod wasi;
 
 // Pipelines, timers, the other kinds of destination and the bundled modules.
+mod destinations;
 mod idoc;
 mod pipelines;
 mod xslt;

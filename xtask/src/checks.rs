@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::files::{self, root};
 use crate::process::{Run, cargo};
-use crate::{browser, bundled, guests, packages, postgres, scripts::Project, templates, wasm};
+use crate::{browser, bundled, guests, packages, postgres, recipes, scripts::Project, templates, wasm};
 
 /// The SDK is built apart from the rest of its workspace. Together, its macros would change the features
 /// of crates below wasmtime's, and wasmtime would be compiled once for the tests and again for `cargo run`.
@@ -19,6 +19,7 @@ pub fn test(args: &[&str]) -> Result<()> {
     let tools = guests::build()?;
     packages::program("xsltproc", "xsltproc")?;
     browser::prepare()?;
+    recipes::prepare()?;
     postgres::test_on_both_stores(|| {
         let mut test = cargo();
         test.arg("test").args(ALL_BUT_SDK).args(args).env("TIDEGATE_TEST_TOOLS_PATH", &tools);
@@ -39,6 +40,7 @@ pub fn lint() -> Result<()> {
     lint_cargo(cargo, ALL_BUT_SDK)?;
     lint_cargo(|| cargo_in(&root().join("bench")), &[])?;
     browser::lint()?;
+    recipes::lint()?;
     lint_guests()
 }
 

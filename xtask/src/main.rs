@@ -10,6 +10,7 @@ mod install;
 mod packages;
 mod postgres;
 mod process;
+mod recipes;
 mod scripts;
 mod simulate;
 mod templates;
