@@ -127,7 +127,11 @@ fn add_units(table: &mut Table) {
     table.add(call, Submit, units::call).body = BodyLimit::Request;
     table.add("POST /v1/units?wait", Submit, units::submit).body = BodyLimit::Request;
     table.add("POST /v1/exchange", Submit, units::exchange).body = BodyLimit::Exchange;
-    table.add("GET /v1/units?status&queue&function&destination&unqueued&cursor&limit", ReadUnits, units::list);
+    table.add(
+        "GET /v1/units?status&queue&function&destination&unqueued&error&order&cursor&limit",
+        ReadUnits,
+        units::list,
+    );
     table.add("GET /v1/units/{tid}?wait", ReadUnits, units::show);
     table.add("GET /v1/units/{tid}/remote?destination", Read, units::trace);
     table.add("POST /v1/units/{tid}/confirm", Submit, units::confirm);

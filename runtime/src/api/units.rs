@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{reply::Reply, request::Request};
 use crate::{
-    engine::{Engine, Order, Received, Submitted, UnitFilter, Watched},
+    engine::{Engine, Order, Received, Submitted, UnitFilter, Watched, overview::Gist},
     model::{
         Code, Name, Pattern, Result, Span, Tid, Time,
         call::{Call, Form},
@@ -17,7 +17,7 @@ use crate::{
         limits::at_most,
         text::without_bom,
         unit::{Action, Status},
-        view::{Detail, UnitView},
+        view::{Detail, UnitOrder, UnitView},
     },
 };
 
@@ -154,8 +154,13 @@ pub async fn list(request: Request) -> Result<Reply> {
         unqueued: request.optional("unqueued")?,
         principal: request.token.rights.sees_only().cloned(),
         submitted_since: None,
+        error: request.parameters.text("error")?.map(Gist::of),
     };
-    Ok(Reply::json(&request.page(|engine, cursor, limit| engine.list_units(&filter, cursor, limit)).await?))
+    let list = match request.word("order")?.unwrap_or_default() {
+        UnitOrder::Oldest => Engine::list_units,
+        UnitOrder::Newest => Engine::list_newest_units,
+    };
+    Ok(Reply::json(&request.page(|engine, cursor, limit| list(engine, &filter, cursor, limit)).await?))
 }
 
 pub async fn confirm(request: Request) -> Result<Reply> {
@@ -258,13 +263,15 @@ pub async fn act_in_bulk(request: Request, action: Action) -> Result<Reply> {
         destination: Option<Name>,
         unqueued: Option<bool>,
         since: Option<Time>,
+        error: Option<String>,
         reason: Option<String>,
         #[serde(default)]
         force: bool,
         #[serde(default)]
         dry_run: bool,
     }
-    let Body { status, queue, function, destination, unqueued, since, reason, force, dry_run } = request.json()?;
+    let Body { status, queue, function, destination, unqueued, since, error, reason, force, dry_run } =
+        request.json()?;
     if status.is_none() && queue.is_none() && function.is_none() && destination.is_none() && since.is_none() {
         refuse!(BadRequest, "say which units, with `status`, `queue`, `function`, `destination` or `since`");
     }
@@ -290,6 +297,7 @@ pub async fn act_in_bulk(request: Request, action: Action) -> Result<Reply> {
         principal: None,
         unqueued,
         submitted_since: since,
+        error: error.as_deref().map(Gist::of),
     };
     let place = |unit: UnitView| unit.record.map(|record| (record.counter, record.seq));
     let mut found = request.collect(|engine, cursor, limit| engine.list_units(&filter, cursor, limit), place).await?;

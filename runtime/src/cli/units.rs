@@ -31,6 +31,9 @@ pub enum Unit {
     List {
         #[command(flatten)]
         filter: Filter,
+        /// Newest first
+        #[arg(long)]
+        newest: bool,
         #[command(flatten)]
         limit: Limit,
     },
@@ -98,6 +101,9 @@ pub struct Filter {
     /// Only what goes there
     #[arg(long, short)]
     destination: Option<String>,
+    /// Only units with this error, whatever its numbers, as `tidegate status` groups them
+    #[arg(long, value_name = "TEXT")]
+    error: Option<String>,
     /// Only units that are in no queue
     #[arg(long)]
     unqueued: bool,
@@ -106,7 +112,7 @@ pub struct Filter {
 /// One unit by its TID, or all that pass the filters.
 #[derive(Args)]
 pub struct Selection {
-    #[arg(conflicts_with_all = ["status", "queue", "function", "unqueued", "since", "dry_run"])]
+    #[arg(conflicts_with_all = ["status", "queue", "function", "error", "unqueued", "since", "dry_run"])]
     tid: Option<String>,
     #[command(flatten)]
     filter: Filter,
@@ -131,7 +137,7 @@ impl Selection {
     async fn act(self, session: &mut Session, action: Action) -> anyhow::Result<()> {
         let Self {
             tid,
-            filter: Filter { status, queue, function, destination, unqueued },
+            filter: Filter { status, queue, function, destination, error, unqueued },
             since,
             dry_run,
             force,
@@ -143,7 +149,7 @@ impl Selection {
         }
         let body = json!({
             "status": status, "queue": queue, "function": function, "destination": destination, "unqueued": unqueued.then_some(true),
-            "since": since, "dry_run": dry_run, "force": force, "reason": reason,
+            "since": since, "error": error, "dry_run": dry_run, "force": force, "reason": reason,
         });
         session
             .bulk(Request::post(&format!("bulk/units/{action}"), &[]).json(&body), "units", &action.to_string())
@@ -154,11 +160,13 @@ impl Selection {
 impl Unit {
     pub async fn run(self, session: &mut Session) -> anyhow::Result<()> {
         match self {
-            Self::List { filter: Filter { status, queue, function, destination, unqueued }, limit } => {
+            Self::List { filter: Filter { status, queue, function, destination, error, unqueued }, newest, limit } => {
                 let request = Request::get("units", &[])
                     .query("status", status)
                     .query("queue", queue)
-                    .query("function", function);
+                    .query("function", function)
+                    .query("error", error)
+                    .query("order", newest.then_some("newest"));
                 session
                     .list(request.query("destination", destination).flag("unqueued", unqueued), Some(limit), COLUMNS)
                     .await

@@ -241,7 +241,8 @@ impl Engine {
         if self.config.terms.suspended {
             return Time::NEVER;
         }
-        self.next_due.min(self.expiry.next).min(self.survey.next).min(self.lanes.next_contact).min(self.next_timer())
+        let chores = self.expiry.next.min(self.survey.next).min(self.pulse.next);
+        self.next_due.min(self.lanes.next_contact).min(self.next_timer()).min(chores)
     }
 
     /// Does a bounded amount of the work that time brings. For a suspended tenant, time stands still.
@@ -249,6 +250,7 @@ impl Engine {
         if self.config.terms.suspended {
             return Ok(());
         }
+        self.take_pulse()?;
         self.wake_due_legs()?;
         self.wake_links()?;
         self.fire_timers()?;

@@ -34,9 +34,11 @@ impl Failure {
 }
 
 impl Engine {
-    fn number(&self, unit: &mut Unit, leg: usize, attempt: Attempt) -> Attempt {
+    fn number(&mut self, unit: &mut Unit, leg: usize, attempt: Attempt) -> Attempt {
         unit.legs[leg].attempts = unit.legs[leg].attempts.saturating_add(1);
-        Attempt { number: unit.legs[leg].attempts, ended_at: self.now, ..attempt }
+        let attempt = Attempt { number: unit.legs[leg].attempts, ended_at: self.now, ..attempt };
+        self.pulse.note_attempt(&attempt);
+        attempt
     }
 
     pub(super) fn succeed(

@@ -61,21 +61,28 @@ pub struct Census {
     stage: usize,
     cursor: Option<String>,
     units_seen: usize,
-    groups: HashMap<(Status, CompactString, Route, String), FailureGroup>,
+    groups: HashMap<(Status, CompactString, Route, Gist), FailureGroup>,
     failed_queues: Vec<Key>,
     sides: [Ranking; 2],
     is_complete: bool,
 }
 
 /// An error without what varies from unit to unit: each word that holds a digit becomes `#`.
-fn gist(error: &str) -> String {
-    let mut gist = String::new();
-    for piece in error.split_inclusive(|c: char| !c.is_alphanumeric() && c != '-') {
-        let word = piece.trim_end_matches(|c: char| !c.is_alphanumeric());
-        gist.push_str(if word.contains(|c: char| c.is_ascii_digit()) { "#" } else { word });
-        gist.push_str(&piece[word.len()..]);
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Gist(String);
+
+impl Gist {
+    pub fn of(error: &str) -> Self {
+        let mut gist = String::new();
+        for piece in shorten(error, ERROR_SHOWN).split_inclusive(|c: char| !c.is_alphanumeric() && c != '-') {
+            let word = piece.trim_end_matches(|c: char| !c.is_alphanumeric());
+            gist.push_str(if word.contains(|c: char| c.is_ascii_digit()) { "#" } else { word });
+            gist.push_str(&piece[word.len()..]);
+        }
+        // Numbers of different lengths move the place where a long error was cut.
+        gist.truncate(gist.floor_char_boundary(ERROR_SHOWN / 2));
+        Self(gist)
     }
-    gist
 }
 
 /// The error of a unit of several calls starts with the index of the one that failed.
@@ -107,7 +114,7 @@ impl Census {
         for (index, leg) in unit.legs.iter().enumerate().filter(|(_, leg)| TROUBLES.contains(&leg.status)) {
             let error = leg.error.as_deref().map(|error| shorten(error, ERROR_SHOWN));
             let function = failed_function(unit, error.as_deref());
-            let key = (leg.status, function.clone(), leg.route.clone(), gist(error.as_deref().unwrap_or_default()));
+            let key = (leg.status, function.clone(), leg.route.clone(), Gist::of(error.as_deref().unwrap_or_default()));
             let first = || FailureGroup {
                 status: leg.status,
                 error: error.map(Into::into),
@@ -218,11 +225,11 @@ impl Engine {
 
 #[cfg(test)]
 mod tests {
-    use super::gist;
+    use super::Gist;
 
     #[test]
     fn errors_that_differ_only_in_numbers_and_ids_have_one_gist() {
-        assert_eq!(gist("order A-17 (0193-4f2a) is über limit: 3.5"), "order # (#) is über limit: #.#");
-        assert_ne!(gist("no such carrier"), gist("no such airport"));
+        assert_eq!(Gist::of("order A-17 (0193-4f2a) is über limit: 3.5").0, "order # (#) is über limit: #.#");
+        assert_ne!(Gist::of("no such carrier"), Gist::of("no such airport"));
     }
 }

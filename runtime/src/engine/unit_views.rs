@@ -3,11 +3,11 @@
 use smallvec::SmallVec;
 
 use super::{
-    Engine, Submitted,
+    Engine, ROWS_AT_ONCE, Submitted,
     journal::decode,
     keys::{self, Parts, Space},
     lanes::LegId,
-    overview::UNIT_EFFORT,
+    overview::{Gist, UNIT_EFFORT},
     units::{TidRecord, note_key},
 };
 use crate::model::{
@@ -35,6 +35,7 @@ pub struct UnitFilter {
     pub principal: Option<Principal>,
     pub unqueued: Option<bool>,
     pub submitted_since: Option<Time>,
+    pub error: Option<Gist>,
 }
 
 impl UnitFilter {
@@ -192,7 +193,9 @@ impl Engine {
             true => leg.route.is_some() && goes_there(leg) && has_status(self.leg_status(unit, index)),
             false => goes_there(leg) && has_status(self.live_status(unit)),
         };
+        let has_error = |leg: &Leg, gist: &Gist| Gist::of(leg.error.as_deref().unwrap_or_default()) == *gist;
         unit.legs.iter().enumerate().any(is_wanted)
+            && filter.error.as_ref().is_none_or(|gist| unit.legs.iter().any(|leg| has_error(leg, gist)))
             && filter.queue.as_ref().is_none_or(|pattern| unit.queues.iter().any(|queue| pattern.matches(queue)))
             && filter.function.as_ref().is_none_or(|pattern| unit.calls.iter().any(|call| names(pattern, call)))
             && filter.principal.as_ref().is_none_or(|principal| *principal == unit.principal)
@@ -232,6 +235,22 @@ impl Engine {
             if is_index { item(keys::number_at(key, 0)) } else { show(decode(record)?) }
         })?;
         Ok(Page { next: page.next.or_else(|| indexes.next().map(|next| keys::cursor(next))), ..page })
+    }
+
+    /// The last commit first. Keys can only be scanned upwards, so it counts down through the numbers.
+    pub fn list_newest_units(&self, filter: &UnitFilter, cursor: Option<&str>, limit: usize) -> Result<Page<UnitView>> {
+        let newest = if cursor.is_some() { keys::number_at(&keys::from_cursor(cursor)?, 0) } else { Seq::MAX };
+        let oldest = self.db.rows(&Space::Unit.key(), &[], 1)?.pop().map_or(Seq::MAX, |row| keys::number_at(&row.0, 0));
+        let mut items = Vec::new();
+        for (seen, seq) in (oldest..=newest.min(self.meta.last_seq)).rev().enumerate() {
+            if items.len() >= limit || seen == ROWS_AT_ONCE {
+                return Ok(Page { items, next: Some(keys::cursor(&keys::unit(seq))) });
+            }
+            if let Some(unit) = self.find(seq)?.filter(|unit| self.passes(unit, filter)) {
+                items.push(self.view(&unit, Detail::Summary)?);
+            }
+        }
+        Ok(Page::whole(items))
     }
 
     /// In the queue's order.

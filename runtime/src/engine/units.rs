@@ -134,6 +134,7 @@ impl Engine {
             unit.legs.iter().enumerate().filter(|(index, leg)| leg_statuses.get(*index) != Some(&leg.status))
         {
             self.meta.count(&leg.route, leg.status, 1);
+            self.pulse.note_status(self.now, filed_under.is_none(), leg.status);
             leg_statuses.get(index).into_iter().for_each(|old| self.meta.count(&leg.route, *old, -1));
         }
         if let Some(passage) = unit.passage().filter(|_| leg_statuses.first() != Some(&status)) {

@@ -45,6 +45,15 @@ fn as_map<S: Serializer, K: Serialize, V: Serialize>(pairs: &[(K, V)], serialize
     serializer.collect_map(pairs.iter().map(|(key, value)| (key, value)))
 }
 
+/// By the time of their commits.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum UnitOrder {
+    #[default]
+    Oldest,
+    Newest,
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct UnitView {
     pub tid: Tid,
