@@ -11,7 +11,7 @@ use std::{
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use serde_json::json;
 
-use crate::support::{Api, Server, guest_path, short::*, tidegate, until};
+use crate::support::{Api, Server, guest_path, short::*, until};
 
 fn connect(server: &Server, first_bytes: &str) -> TcpStream {
     let mut stream = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
@@ -103,7 +103,7 @@ fn a_start_that_would_be_unsafe_or_mistaken_is_refused() {
 fn an_admin_token_from_the_environment_replaces_the_first() {
     let mut first = Server::start();
     first.kill();
-    let mut command = tidegate();
+    let mut command = first.cli();
     command
         .args(["serve", "--listen", "127.0.0.1:0", "--data"])
         .arg(first.data())

@@ -3,8 +3,9 @@
 
 use std::{sync::Arc, time::Duration};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, Either};
 use hyper::{
     Method,
     body::{Body, Incoming},
@@ -15,6 +16,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{
     connections::Connection,
+    forward::{Peers, Reached},
     reply::{Reply, Response},
     request::{Parameters, Request, make_room_for_answer},
     routes::{Route, routes},
@@ -22,8 +24,8 @@ use super::{
 use crate::{
     budget::Reservation,
     model::{
-        Code, Result,
-        access::{Role, Token},
+        Code, Name, Result,
+        access::{Need, Role, Token},
         error::refuse,
         text::shorten,
     },
@@ -40,6 +42,29 @@ const SMALL: u64 = 64 << 10;
 pub struct Gate {
     node: Arc<Node>,
     router: matchit::Router<Vec<Route>>,
+    peers: Peers,
+}
+
+struct Caller {
+    tenant: Arc<Tenant>,
+    token: Arc<Token>,
+}
+
+impl Caller {
+    fn check_terms(&self, route: &Route) -> Result<()> {
+        let Self { tenant, token } = self;
+        let terms = tenant.terms();
+        if terms.suspended && token.rights.role != Role::Admin {
+            refuse!(TenantSuspended, "the tenant `{}` is suspended: ask the admin", tenant.name);
+        }
+        if route.need == Need::Submit { tenant.check_rate(terms.max_requests_per_second) } else { Ok(()) }
+    }
+}
+
+/// The tenant whose node answers. A tenant's deletion goes into the log of `default`.
+fn home(route: &Route, tenant: &Tenant) -> Name {
+    let deletes_it = route.method == Method::DELETE && route.path == "/v1/tenants/{tenant}";
+    if deletes_it { Name::DEFAULT_TENANT } else { tenant.name.clone() }
 }
 
 impl Gate {
@@ -48,18 +73,29 @@ impl Gate {
         routes().into_iter().for_each(|route| by_path.entry(route.path.clone()).or_default().push(route));
         let mut router = matchit::Router::new();
         by_path.into_iter().for_each(|(path, routes)| router.insert(path, routes).expect("no two paths clash"));
-        Self { node, router }
+        Self { peers: Peers::new(node.clone()), node, router }
     }
 
-    pub async fn answer(&self, request: hyper::Request<Incoming>, connection: &Connection) -> Response {
+    pub async fn answer(&self, request: hyper::Request<Incoming>, connection: &Arc<Connection>) -> Response {
         let (head, mut body) = request.into_parts();
         let waits_for_leave = head.headers.contains_key(header::EXPECT);
-        let response =
+        let mut response =
             self.pass(head, &mut body, connection).await.unwrap_or_else(|error| Reply::from(error).into_response(None));
         if !body.is_end_stream() && !waits_for_leave {
             tokio::spawn(tokio::time::timeout(DRAIN_FOR, async move { while let Some(Ok(_)) = body.frame().await {} }));
         }
-        response
+        if self.node.is_draining() {
+            // So that the caller's next request does not meet a connection that is just being closed.
+            response.headers_mut().insert(header::CONNECTION, header::HeaderValue::from_static("close"));
+        }
+        response.map(|body| match body {
+            Either::Left(whole) => Either::Left(whole),
+            Either::Right(stream) => {
+                // A connection is not idle while a long answer flows.
+                let connection = connection.clone();
+                Either::Right(stream.inspect_frame(move |_| drop(connection.begin_request())).boxed_unsync())
+            }
+        })
     }
 
     async fn pass(&self, head: Parts, body: &mut Incoming, connection: &Connection) -> Result<Response> {
@@ -67,25 +103,35 @@ impl Gate {
             return self.node.health().map(|()| Reply::json(&serde_json::json!({"status": "ok"})).into_response(None));
         }
         if let Some(page) = crate::console::answer(&head) {
-            return Ok(page.map(|body| http_body_util::Either::Left(body.into())));
+            return Ok(page.map(|body| Either::Left(body.into())));
         }
-        let token = self.authenticate(&head)?;
-        let (route, mut parameters) = self.route(&head)?;
-        if !token.rights.role.meets(route.need) {
-            refuse!(Forbidden, "the role `{}` may not {} {}", token.rights.role, route.method, route.path);
+        let (route, mut parameters, mut caller) = match self.recognize(&head) {
+            Ok(known) if known.0.need != Need::Administer || !self.node.is_in_cluster() => known,
+            Err(error) if !matches!(error.code, Code::Unauthorized | Code::NotFound) => return Err(error),
+            // Another node may just have made the token or the tenant, or changed what an admin asks about.
+            _ => self.node.catch_up().await.and_then(|()| self.recognize(&head))?,
+        };
+        let is_here = route.is_local || caller.tenant.is_here();
+        if is_here {
+            caller.check_terms(route)?;
         }
-        let tenant = self.tenant(&head, &parameters, &token)?;
-        let terms = tenant.terms();
-        if terms.suspended && token.rights.role != Role::Admin {
-            refuse!(TenantSuspended, "the tenant `{}` is suspended: ask the admin", tenant.name);
-        }
-        if route.need == crate::model::access::Need::Submit {
-            tenant.check_rate(terms.max_requests_per_second)?;
-        }
-        let mut reservation = tenant.admit_request()?;
+        let mut reservation = caller.tenant.admit_request()?;
         let _at_work = connection.begin_request();
         parameters.add_query(head.uri.query().unwrap_or(""), &route.query)?;
         let body = self.read_body(body, route, &mut reservation).await?;
+        let mut _visit = None;
+        if self.node.is_in_cluster() && !route.is_local {
+            match self.peers.reach(&home(route, &caller.tenant), &head, &body).await? {
+                Reached::Elsewhere(response) => return Ok(response),
+                Reached::Here(visit) => _visit = Some(visit),
+            }
+            // The tenant has come to this node meanwhile, and with it what its last owner changed.
+            if !is_here || caller.tenant.is_closing() {
+                caller = self.recognize(&head)?.2;
+                caller.check_terms(route)?;
+            }
+        }
+        let Caller { tenant, token } = caller;
         let request = Request { node: self.node.clone(), tenant, token, parameters, headers: head.headers, body };
         let reply = (route.handler)(request).await?;
         if reply.len() <= SMALL {
@@ -95,15 +141,29 @@ impl Gate {
         Ok(reply.into_response(Some(reservation)))
     }
 
+    fn recognize(&self, head: &Parts) -> Result<(&Route, Parameters, Caller)> {
+        let token = self.authenticate(head)?;
+        let (route, parameters) = self.route(head)?;
+        if !token.rights.role.meets(route.need) {
+            refuse!(Forbidden, "the role `{}` may not {} {}", token.rights.role, route.method, route.path);
+        }
+        let tenant = self.tenant(head, &parameters, &token)?;
+        Ok((route, parameters, Caller { tenant, token }))
+    }
+
     fn authenticate(&self, head: &Parts) -> Result<Arc<Token>> {
         let credentials =
             head.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let Some((_, secret)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
-            refuse!(Unauthorized, "send a token in the header `Authorization: Bearer …`");
+        let token = match credentials {
+            Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => self.node.authenticate(secret.trim()),
+            // For senders that know nothing else, such as SAP's HTTP port: the token is the password.
+            Some((scheme, pair)) if scheme.eq_ignore_ascii_case("basic") => {
+                let pair = BASE64_STANDARD.decode(pair.trim()).unwrap_or_default();
+                String::from_utf8_lossy(&pair).split_once(':').and_then(|(_, secret)| self.node.authenticate(secret))
+            }
+            _ => refuse!(Unauthorized, "send a token in the header `Authorization: Bearer …`"),
         };
-        self.node
-            .authenticate(secret.trim())
-            .ok_or_else(|| Code::Unauthorized.because("the token is unknown or has been revoked"))
+        token.ok_or_else(|| Code::Unauthorized.because("the token is unknown or has been revoked"))
     }
 
     fn route(&self, head: &Parts) -> Result<(&Route, Parameters)> {

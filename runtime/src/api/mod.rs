@@ -3,6 +3,7 @@
 mod backups;
 mod cluster;
 mod connections;
+mod forward;
 mod gate;
 mod log;
 mod modules;

@@ -24,6 +24,8 @@ use crate::{
 
 /// For requests under way to be answered.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
+/// A request that has been passed to another node goes on waiting there.
+const CLUSTER_GRACE: Duration = Duration::from_secs(30);
 /// Also bounds a request's line and headers.
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -113,14 +115,15 @@ impl Server {
         drop((self.listener, closing));
         node.begin_closing();
         close.send_replace(());
-        tokio::time::timeout(SHUTDOWN_GRACE, close.closed()).await.ok();
+        let grace = if node.is_in_cluster() { CLUSTER_GRACE } else { SHUTDOWN_GRACE };
+        tokio::time::timeout(grace, close.closed()).await.ok();
     }
 }
 
 async fn converse(
     stream: impl Stream + 'static,
     gate: &Gate,
-    connection: &Connection,
+    connection: &Arc<Connection>,
     mut closing: watch::Receiver<()>,
 ) {
     let service = service_fn(|request| async { Ok::<_, Infallible>(gate.answer(request, connection).await) });

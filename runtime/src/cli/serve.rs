@@ -10,8 +10,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::{
     api::Server,
     client::URL_FILE,
-    model::Name,
+    model::{Name, Span},
     node::{ADMIN_TOKEN_FILE, Config, LogFormat, Node},
+    store::StoreUrl,
 };
 
 #[derive(Args)]
@@ -22,6 +23,15 @@ pub struct Serve {
     /// How other systems see this one [default: tidegate]
     #[arg(long, value_name = "SYSTEM")]
     name: Option<Name>,
+    /// Keep all data in PostgreSQL, which several nodes can share: postgres://user:password@host/database
+    #[arg(long, value_name = "URL", env = "TIDEGATE_STORE", hide_env_values = true)]
+    store: Option<StoreUrl>,
+    /// Where other nodes reach this one [default: the address that it listens on]
+    #[arg(long, value_name = "URL", env = "TIDEGATE_ADVERTISE")]
+    advertise: Option<String>,
+    /// How long the tenants of a dead node wait for another [default: 5s]
+    #[arg(long, value_name = "TIME")]
+    lease: Option<Span>,
     /// A TOML file of settings and limits, over which flags go
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -52,6 +62,9 @@ impl Serve {
             data: data.unwrap_or(file.data),
             listen: self.listen.unwrap_or(file.listen),
             name: self.name.unwrap_or(file.name),
+            store: self.store.or(file.store),
+            advertise: self.advertise.or(file.advertise),
+            lease: self.lease.unwrap_or(file.lease),
             tls_cert: self.tls_cert.or(file.tls_cert),
             tls_key: self.tls_key.or(file.tls_key),
             behind_proxy: self.behind_proxy || file.behind_proxy,
@@ -78,12 +91,13 @@ fn most_open_files() -> usize {
     getrlimit(Resource::Nofile).current.map_or(usize::MAX, |files| files as usize)
 }
 
-async fn serve(config: Config) -> anyhow::Result<()> {
+async fn serve(mut config: Config) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // Unhandled, a file that outgrows the process's limit would end it. Now that is a failed write like any other.
     let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
     let server = Server::bind(&config).await?;
     let (url, data, name) = (server.url()?, config.data.clone(), config.name.clone());
+    config.advertise.get_or_insert_with(|| url.clone());
     let node = Node::start(config, std::env::var("TIDEGATE_ADMIN_TOKEN").ok()).await?;
     std::fs::write(data.join(URL_FILE), format!("{url}\n"))
         .with_context(|| format!("cannot write to {}", data.display()))?;
@@ -96,6 +110,8 @@ async fn serve(config: Config) -> anyhow::Result<()> {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
+        // A task of its own, since connections are still accepted meanwhile.
+        tokio::spawn(node.clone().drain()).await.ok();
     };
     server.serve(node.clone(), stop).await;
     node.close().await?;

@@ -14,17 +14,17 @@ use crate::{
         settings::patched,
         tenant::Terms,
     },
-    store::{Key, Partition, PartitionId, Store, damaged},
+    store::{Key, Partition, PartitionId, Position, Store, damaged},
 };
 
-const CATALOGUE: PartitionId = 0;
+pub(super) const CATALOGUE: PartitionId = 0;
 
 /// Key spaces.
-const TENANT: u8 = 0;
+pub(super) const TENANT: u8 = 0;
 pub const TOKEN: u8 = 1;
 /// A deleted tenant's partition, until it has surely been erased.
-const DELETED: u8 = 2;
-const LAST_ID: u8 = 3;
+pub(super) const DELETED: u8 = 2;
+pub(super) const LAST_ID: u8 = 3;
 
 pub type TokenHash = [u8; 32];
 
@@ -33,14 +33,18 @@ pub struct Catalogue {
     tenants: BTreeMap<Name, (Arc<Tenant>, Time)>,
     pub tokens: HashMap<TokenHash, Arc<Token>>,
     last_id: PartitionId,
+    /// In a cluster, the partitions that are still to be erased.
+    deleted: Vec<PartitionId>,
+    /// Of the last change that it shows, once it has been read from the store that is open now.
+    pub position: Option<Position>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored {
-    id: PartitionId,
-    name: Name,
-    created_at: Time,
-    terms: Terms,
+pub(super) struct Stored {
+    pub id: PartitionId,
+    pub name: Name,
+    pub created_at: Time,
+    pub terms: Terms,
 }
 
 #[derive(Serialize)]
@@ -62,12 +66,12 @@ pub fn put(space: u8, rest: &[u8], record: &impl Serialize) -> Change {
     (key(space, rest), Some(serde_json::to_vec(record).expect("every map key is text")))
 }
 
-fn read_all<T: DeserializeOwned>(db: &Partition, space: u8) -> Result<Vec<(Key, T)>> {
+pub(super) fn read_all<T: DeserializeOwned>(db: &Partition, space: u8) -> Result<Vec<(Key, T)>> {
     let decode = |(key, value): (Key, bytes::Bytes)| Ok((key, serde_json::from_slice(&value).map_err(damaged)?));
     db.rows(&[space], &[], usize::MAX)?.into_iter().map(decode).collect()
 }
 
-fn commit(store: &Arc<dyn Store>, changes: Vec<Change>) -> Result<()> {
+pub(super) fn commit(store: &Arc<dyn Store>, changes: Vec<Change>) -> Result<Position> {
     let mut db = Partition::recover(store.clone(), CATALOGUE)?;
     for (key, value) in changes {
         match value {
@@ -75,18 +79,18 @@ fn commit(store: &Arc<dyn Store>, changes: Vec<Change>) -> Result<()> {
             None => db.delete(key)?,
         }
     }
-    let Some(fold) = db.begin_fold() else { return Ok(()) };
+    let Some(fold) = db.begin_fold() else { return Ok(db.position()) };
     store.append(&db.take_groups())?;
     let position = fold.position;
     store.fold(&[fold])?;
-    store.trim(CATALOGUE, position)
+    store.trim(CATALOGUE, position).map(|()| position)
 }
 
 impl Node {
     pub(super) fn load_catalogue(&self, store: &Arc<dyn Store>) -> Result<()> {
         let db = Partition::recover(store.clone(), CATALOGUE)?;
-        let mut loaded =
-            Catalogue { last_id: read_all(&db, LAST_ID)?.pop().map_or(0, |(_, id)| id), ..Catalogue::default() };
+        let last_id = read_all(&db, LAST_ID)?.pop().map_or(0, |(_, id)| id);
+        let mut loaded = Catalogue { last_id, position: Some(db.position()), ..Catalogue::default() };
         for (key, token) in read_all(&db, TOKEN)? {
             loaded.tokens.insert(key[1..].try_into().map_err(damaged)?, token);
         }
@@ -100,6 +104,11 @@ impl Node {
             let tenant = known.unwrap_or_else(|| Tenant::new(self.services.clone(), id, name.clone(), terms));
             loaded.tenants.insert(name, (tenant, created_at));
         }
+        if self.is_in_cluster() {
+            loaded.deleted = read_all(&db, DELETED)?.into_iter().map(|(_, id)| id).collect();
+            self.replace_catalogue(loaded);
+            return Ok(());
+        }
         for (key, id) in read_all(&db, DELETED)? {
             store.erase(id)?;
             self.services.sandbox.forget_tenant(id);
@@ -109,12 +118,44 @@ impl Node {
         self.tenants().iter().try_for_each(|tenant| tenant.open(store))
     }
 
-    /// The caller holds the catalogue's turn, and changes what is in memory afterwards without awaiting anything.
-    pub(super) fn commit(&self, changes: Vec<Change>) -> Result<()> {
-        self.on_store(|store| commit(store, changes))
+    /// Closes the tenants that another node has deleted.
+    fn replace_catalogue(&self, loaded: Catalogue) {
+        let before = std::mem::replace(&mut *self.catalogue.write(), loaded);
+        for (name, (tenant, _)) in before.tenants {
+            if !self.tenant(&name).is_ok_and(|now| now.id == tenant.id) {
+                tenant.abandon();
+                self.services.sandbox.forget_tenant(tenant.id);
+            }
+        }
     }
 
-    fn on_store(&self, work: impl FnOnce(&Arc<dyn Store>) -> Result<()>) -> Result<()> {
+    /// Puts a closed one in the place of a tenant that has been abandoned. The caller holds this node's turn.
+    pub(super) fn renew_tenant(&self, old: &Tenant) {
+        if let Some((tenant, _)) = self.catalogue.write().tenants.get_mut(&old.name).filter(|(now, _)| now.id == old.id)
+        {
+            *tenant = Tenant::new(self.services.clone(), old.id, old.name.clone(), (*tenant.terms()).clone());
+        }
+    }
+
+    pub(super) fn deleted_tenants(&self) -> Vec<PartitionId> {
+        self.catalogue.read().deleted.clone()
+    }
+
+    pub(super) async fn forget_deleted_tenant(&self, id: PartitionId) -> Result<()> {
+        let _turn = self.catalogue_turn().await?;
+        self.commit(vec![(key(DELETED, &id.to_be_bytes()), None)])?;
+        self.catalogue.write().deleted.retain(|deleted| *deleted != id);
+        Ok(())
+    }
+
+    /// The caller holds the catalogue's turn, and changes what is in memory afterwards without awaiting anything.
+    pub(super) fn commit(&self, changes: Vec<Change>) -> Result<()> {
+        let position = self.on_store(|store| commit(store, changes))?;
+        self.catalogue.write().position = Some(position);
+        Ok(())
+    }
+
+    pub(super) fn on_store<T>(&self, work: impl FnOnce(&Arc<dyn Store>) -> Result<T>) -> Result<T> {
         let store = self.services.store()?;
         tokio::task::block_in_place(|| without_panic(|| work(&store))).inspect_err(|error| self.services.fail(error))
     }
@@ -136,9 +177,15 @@ impl Node {
     }
 
     /// Returns an owner's token, but for the tenant `default`, which starts with the admin's alone.
-    pub async fn create_tenant(&self, name: &Name, terms: Terms) -> Result<Option<String>> {
+    pub async fn create_tenant(self: &Arc<Self>, name: &Name, terms: Terms) -> Result<Option<String>> {
         terms.check()?;
-        let _turn = self.catalogue_turn.lock().await;
+        let token = self.catalogue_turn().await.and_then(|_turn| self.add_tenant(name, terms))?;
+        self.settle().await;
+        Ok(token)
+    }
+
+    /// The caller holds the catalogue's turn.
+    pub(super) fn add_tenant(&self, name: &Name, terms: Terms) -> Result<Option<String>> {
         if self.tenant(name).is_ok() {
             refuse!(AlreadyExists, "the tenant `{name}` exists");
         }
@@ -148,7 +195,9 @@ impl Node {
         let changes = [put(TENANT, name.as_bytes(), &stored), put(LAST_ID, &[], &stored.id)];
         self.commit(changes.into_iter().chain(owner.iter().map(|owner| owner.change())).collect())?;
         let tenant = Tenant::new(self.services.clone(), stored.id, stored.name, stored.terms);
-        self.on_store(|store| tenant.open(store))?;
+        if tenant.is_here() {
+            self.on_store(|store| tenant.open(store))?;
+        }
         let mut catalogue = self.catalogue.write();
         catalogue.last_id = stored.id;
         catalogue.tenants.insert(name.clone(), (tenant, stored.created_at));
@@ -156,7 +205,7 @@ impl Node {
     }
 
     pub async fn change_tenant(&self, name: &Name, json: &[u8]) -> Result<Arc<Tenant>> {
-        let _turn = self.catalogue_turn.lock().await;
+        let _turn = self.catalogue_turn().await?;
         let tenant = self.tenant(name)?;
         let TenantView { name, created_at, terms } = self.tenant_view(&tenant);
         let stored = Stored { id: tenant.id, name, created_at, terms: patched(&terms, json)? };
@@ -171,7 +220,7 @@ impl Node {
         if *name == Name::DEFAULT_TENANT {
             refuse!(WrongState, "the tenant `default` is the admin's and cannot be deleted");
         }
-        let turns = (self.catalogue_turn.lock().await, self.services.checkpoints.turn.lock().await);
+        let turns = (self.catalogue_turn().await?, self.services.checkpoints.turn.lock().await);
         let tenant = self.tenant(name)?;
         let tokens: Vec<_> = self
             .catalogue
@@ -187,10 +236,15 @@ impl Node {
             let mut catalogue = self.catalogue.write();
             catalogue.tenants.remove(name);
             catalogue.tokens.retain(|_, token| token.tenant != *name);
+            catalogue.deleted.extend(self.is_in_cluster().then_some(tenant.id));
         }
-        tenant.close();
+        tenant.abandon();
         drop(turns);
         self.services.sandbox.forget_tenant(tenant.id);
+        if self.is_in_cluster() {
+            // The node that has it erases it.
+            return Ok(());
+        }
         // A group that was on its way to the journal may still land, so the next start erases it once more.
         self.on_store(|store| store.erase(tenant.id))
     }

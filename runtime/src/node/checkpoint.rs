@@ -12,7 +12,11 @@ use super::{
     tenant::{Flush, State},
     without_panic,
 };
-use crate::{engine::Engine, model::Result, store::Fold};
+use crate::{
+    engine::Engine,
+    model::{Code, Result},
+    store::{Fold, Store},
+};
 
 /// A tenant that has written less since the last checkpoint is never made to wait for the next.
 const MODEST_BYTES: usize = 256 << 10;
@@ -95,12 +99,28 @@ impl Node {
             return Ok(());
         }
         let fold = move || {
-            store.fold(&folds)?;
-            tenants.iter().for_each(|tenant| tenant.tell(Engine::end_fold));
-            folds.iter().try_for_each(|fold| store.trim(fold.partition, fold.position))
+            match fold_together(&*store, &folds, &tenants) {
+                // A damaged page must not take the other tenants down, here or on the node that takes over.
+                Err(error) if error.code == Code::Damaged && store.folds_in_steps() => {
+                    for (fold, tenant) in folds.chunks(1).zip(tenants.chunks(1)) {
+                        if let Err(error) = fold_together(&*store, fold, tenant) {
+                            tenant[0].close();
+                            tenant[0].report(&error);
+                        }
+                    }
+                    Ok(())
+                }
+                outcome => outcome,
+            }
         };
         tokio::task::spawn_blocking(|| without_panic(fold)).await.map_err(|_| self.services.unavailable())??;
         self.services.checkpoints.finished.fetch_add(1, Relaxed);
         Ok(())
     }
+}
+
+fn fold_together(store: &dyn Store, folds: &[Fold], tenants: &[Arc<Tenant>]) -> Result<()> {
+    store.fold(folds)?;
+    tenants.iter().for_each(|tenant| tenant.tell(Engine::end_fold));
+    folds.iter().try_for_each(|fold| store.trim(fold.partition, fold.position))
 }

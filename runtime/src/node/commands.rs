@@ -4,8 +4,8 @@ use tokio::sync::oneshot;
 
 use super::{Tenant, tenant::Flush};
 use crate::{
-    engine::{Engine, Signal, WaitId, Watched},
-    model::{Code, Result, Span, error::keep_refusal},
+    engine::{Engine, Signal, WaitId, Watched, prefetch},
+    model::{Code, Result, Span, draft::Checked, error::keep_refusal},
 };
 
 /// Ends a wait whose request has gone away.
@@ -20,6 +20,14 @@ impl Drop for EndWait<'_> {
 impl Tenant {
     pub(super) async fn durable(&self, receiver: oneshot::Receiver<()>) -> Result<()> {
         receiver.await.map_err(|_| self.services.unavailable())
+    }
+
+    /// Comes before a submit, so that it does not wait for PostgreSQL while it has the engine.
+    pub async fn prefetch(&self, units: &[Checked]) {
+        let Some(Ok(store)) = self.services.config.store.is_some().then(|| self.services.store()) else { return };
+        if let Some(postgres) = store.shared() {
+            postgres.prefetch(self.id, &postgres.uncached(self.id, prefetch::for_submit(units))).await;
+        }
     }
 
     /// Runs a command. Its outcome, even a refusal, is returned once the state that it saw is durable.

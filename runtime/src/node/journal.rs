@@ -56,8 +56,8 @@ pub fn start(services: &Arc<Services>) -> std::io::Result<()> {
             wake.wait_while_for(&mut waiting, |waiting| !waiting.is_urgent, GATHER);
             let Waiting { mut tenants, .. } = std::mem::take(&mut *waiting);
             drop(waiting);
-            tenants.sort_unstable_by_key(|tenant| tenant.id);
-            tenants.dedup_by_key(|tenant| tenant.id);
+            tenants.sort_unstable_by_key(Arc::as_ptr);
+            tenants.dedup_by_key(|tenant| Arc::as_ptr(tenant));
             let _appending = appending.lock();
             append(&services, &tenants);
         }

@@ -3,7 +3,9 @@
 mod attendant;
 mod backup;
 mod catalogue;
+mod catalogue_turn;
 mod checkpoint;
+mod cluster;
 mod commands;
 mod config;
 mod deliveries;
@@ -12,14 +14,13 @@ mod journal;
 mod outbox;
 mod pipelines;
 mod spans;
+mod stores;
 mod tenant;
 mod tokens;
 mod uploads;
 mod workers;
 
 use std::{
-    fs::{self, File},
-    os::unix::fs::DirBuilderExt,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -27,14 +28,17 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use anyhow::{Context, bail};
 use bytesize::ByteSize;
 use parking_lot::RwLock;
 use tokio::sync::{Notify, watch};
 
+use self::stores::Folder;
 pub use self::{
     catalogue::TenantView,
+    cluster::{Place, Visit},
     config::{Config, LogFormat},
+    outbox::{Letter, Outbox},
+    stores::Offline,
     tenant::Tenant,
     tokens::ADMIN_TOKEN_FILE,
 };
@@ -42,7 +46,7 @@ use crate::{
     budget::Budget,
     model::{Code, Error, Result, Time, error::refuse, limits::Limits},
     sandbox::{self, Sandbox},
-    store::{RedbStore, Store},
+    store::Store,
 };
 
 const REOPEN_PAUSE: Duration = Duration::from_secs(1);
@@ -95,7 +99,8 @@ impl Services {
     fn fail(&self, error: &Error) {
         self.store.send_if_modified(|store| {
             let was_open = store.is_ok();
-            if was_open {
+            if let Ok(open) = store {
+                open.shared().inspect(|postgres| postgres.cut());
                 tracing::error!("{error}; reopening the store");
                 *store = Err(Code::Unavailable.because(format!("{error}; send the request again with the same TIDs")));
             }
@@ -109,6 +114,9 @@ impl Services {
     }
 
     fn measure_space(&self) {
+        if self.config.store.is_some() {
+            return;
+        }
         let free =
             rustix::fs::statvfs(&self.config.data).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
         self.is_low_on_space.store(free < self.space_reserve().0, Relaxed);
@@ -136,20 +144,28 @@ pub struct Node {
     catalogue: RwLock<catalogue::Catalogue>,
     /// Held for each change to the catalogue.
     catalogue_turn: tokio::sync::Mutex<()>,
-    _folder_lock: File,
+    cluster: cluster::Cluster,
+    folder: Folder,
+    /// Takes the place of the store that the settings name.
+    given_store: Option<Arc<dyn Store>>,
 }
 
 impl Node {
     /// Needs a multi-threaded tokio runtime.
     pub async fn start(config: Config, admin_token: Option<String>) -> anyhow::Result<Arc<Self>> {
+        Self::start_on(None, config, admin_token).await
+    }
+
+    /// With a store of the caller's, such as one on a simulated disk.
+    pub async fn start_on(
+        given_store: Option<Arc<dyn Store>>,
+        config: Config,
+        admin_token: Option<String>,
+    ) -> anyhow::Result<Arc<Self>> {
         config.check()?;
-        let (data, cache) = (config.data.clone(), config.data.join("cache"));
-        let private = |folder| fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
-        private(&cache).with_context(|| format!("cannot make the data folder {}", data.display()))?;
-        let folder_lock =
-            File::create(data.join("lock")).with_context(|| format!("cannot write to {}", data.display()))?;
-        if folder_lock.try_lock().is_err() {
-            bail!("another Tidegate is using the data folder {}", data.display());
+        let (folder, cache) = (Folder::lock(&config)?, config.data.join("cache"));
+        if config.store.is_some() {
+            config.check_node_url(config.advertise.as_deref().unwrap_or_default())?;
         }
         let limits = Arc::new(config.limits.clone());
         // On Linux this still leads to our own code after an upgrade has replaced the file.
@@ -176,24 +192,49 @@ impl Node {
             services,
             catalogue: RwLock::default(),
             catalogue_turn: tokio::sync::Mutex::new(()),
-            _folder_lock: folder_lock,
+            cluster: cluster::Cluster::default(),
+            folder,
+            given_store,
         });
-        node.open_store().await?;
-        node.bootstrap(admin_token).await?;
+        let begin = async {
+            node.open_store().await?;
+            node.bootstrap(admin_token).await?;
+            if node.is_in_cluster() {
+                node.join_cluster().await?;
+            }
+            spans::start(&node)
+        };
+        begin.await.inspect_err(|_| node.close_store())?;
         tokio::spawn(node.clone().look_after_store());
-        spans::start(&node)?;
         Ok(node)
     }
 
     async fn open_store(&self) -> Result<()> {
-        let _turn = self.catalogue_turn.lock().await;
-        let config = &self.services.config;
-        tokio::task::block_in_place(|| {
-            let store: Arc<dyn Store> =
-                Arc::new(RedbStore::open(&config.data.join("store"), config.store_cache.0 as usize)?);
-            self.services.store.send_replace(Ok(store.clone())).ok();
-            self.load_catalogue(&store).inspect_err(|error| self.services.fail(error))
-        })
+        let (_moving, turn) = (self.cluster.moving.lock().await, self.catalogue_turn.lock().await);
+        self.close_tenants();
+        if self.is_in_cluster() {
+            self.tenants().iter().for_each(|tenant| self.renew_tenant(tenant));
+        }
+        self.catalogue.write().position = None;
+        let open = || self.folder.open_store(&self.services.config, Some(self.url()));
+        let store = self.given_store.clone().map_or_else(|| tokio::task::block_in_place(open), Ok)?;
+        self.services.store.send_replace(Ok(store.clone())).ok();
+        let loaded = match store.shared() {
+            Some(_) => self.among_nodes(turn).await.map(drop),
+            None => tokio::task::block_in_place(|| self.load_catalogue(&store)),
+        };
+        loaded.inspect_err(|error| self.services.fail(error))
+    }
+
+    /// In a cluster they may never come back to this node.
+    fn close_tenants(&self) {
+        self.tenants().iter().for_each(|tenant| if self.is_in_cluster() { tenant.abandon() } else { tenant.close() });
+    }
+
+    fn close_store(&self) {
+        self.close_tenants();
+        let store = self.services.store.send_replace(Err(Code::Unavailable.because("the server is shutting down")));
+        store.iter().filter_map(|store| store.shared()).for_each(|postgres| postgres.leave());
     }
 
     /// Writes checkpoints, and after a failure voids all that is in memory and recovers from the disk.
@@ -203,7 +244,7 @@ impl Node {
         tidy.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         while !services.is_closing.load(Relaxed) {
             if services.store().is_err() {
-                self.tenants().iter().for_each(|tenant| tenant.close());
+                self.close_tenants();
                 tokio::time::sleep(REOPEN_PAUSE).await;
                 match self.open_store().await {
                     Ok(()) => tracing::info!("the store is open again"),
@@ -235,7 +276,7 @@ impl Node {
         let _turns = (self.catalogue_turn.lock().await, services.checkpoints.turn.lock().await);
         let Ok(store) = services.store() else { return };
         tokio::task::block_in_place(|| {
-            for tenant in self.tenants().iter().filter(|tenant| !tenant.is_open()) {
+            for tenant in self.tenants().iter().filter(|tenant| tenant.is_here() && !tenant.is_open()) {
                 // A group from before it closed may be on its way, and its position must not be used again.
                 drop(services.journal.appending.lock());
                 without_panic(|| tenant.open(&store)).unwrap_or_else(|error| tenant.report(&error));
@@ -244,7 +285,10 @@ impl Node {
     }
 
     pub fn health(&self) -> Result<()> {
-        self.services.store().map(drop)
+        if self.is_draining() {
+            refuse!(Unavailable, "this node is shutting down");
+        }
+        self.services.store()?.check_lease()
     }
 
     /// Starts no more work, and answers those who wait.
@@ -255,10 +299,10 @@ impl Node {
 
     /// Units that are still running have had no effect, and run again after the next start.
     pub async fn close(self: &Arc<Self>) -> Result<()> {
+        let _moving = self.cluster.moving.lock().await;
         let folded = self.checkpoint().await;
         let _turn = self.services.checkpoints.turn.lock().await;
-        self.tenants().iter().for_each(|tenant| tenant.close());
-        self.services.store.send_replace(Err(Code::Unavailable.because("the server is shutting down"))).ok();
+        self.close_store();
         folded.map(drop)
     }
 }

@@ -11,7 +11,9 @@ use parking_lot::{Mutex, MutexGuard, RwLock};
 use tokio::sync::{Notify, oneshot};
 
 use super::{
-    Services, now,
+    Services,
+    cluster::Door,
+    now,
     outbox::{Letter, Outbox},
     random, without_panic,
 };
@@ -31,8 +33,9 @@ pub struct Tenant {
     pub(super) id: PartitionId,
     pub(super) services: Arc<Services>,
     me: Weak<Self>,
-    /// `None` while it or the store is being reopened, and once the tenant is deleted.
+    /// `None` while it or the store is being reopened, while another node has it, and once it is deleted.
     state: Mutex<Option<State>>,
+    pub(super) door: Door,
     pub(super) outbox: Arc<Outbox>,
     /// Copies of the engine's, for work outside the lock.
     terms: RwLock<Arc<Terms>>,
@@ -51,6 +54,8 @@ pub struct Tenant {
 
 pub(super) struct State {
     pub engine: Engine,
+    /// The one that the engine was opened on.
+    store: Arc<dyn Store>,
     outbox: Arc<Outbox>,
     /// The running command has left a letter that waits for the journal.
     is_awaited: bool,
@@ -95,6 +100,7 @@ impl Tenant {
             id,
             me: me.clone(),
             state: Mutex::new(None),
+            door: Door::default(),
             outbox: Arc::default(),
             terms: RwLock::new(Arc::new(terms)),
             modules: RwLock::default(),
@@ -126,6 +132,7 @@ impl Tenant {
         *self.lock() = Some(State {
             last_log_id: engine.last_log_id(),
             engine,
+            store: store.clone(),
             outbox: self.outbox.clone(),
             is_awaited: false,
             waits: HashMap::default(),
@@ -197,6 +204,8 @@ impl Tenant {
         let is_new_millisecond = std::mem::replace(&mut state.last_command_at, time) != time;
         state.engine.set_time(time);
         let outcome = without_panic(|| command(state));
+        // Afterwards, since the process may have been frozen at any point of the command.
+        let outcome = state.store.check_lease().and(outcome);
         if let Some(error) = outcome.as_ref().err().filter(|error| error.is_fault()) {
             // The command may have stopped halfway, and that must never reach the journal.
             self.void(guard);
@@ -261,7 +270,7 @@ impl Tenant {
     }
 
     pub fn is_closing(&self) -> bool {
-        self.services.is_closing.load(Relaxed)
+        self.services.is_closing.load(Relaxed) || self.door.has_left()
     }
 
     pub fn modules(&self) -> Arc<Modules> {

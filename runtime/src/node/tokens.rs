@@ -19,7 +19,7 @@ use crate::model::{
 
 pub const ADMIN_TOKEN_FILE: &str = "admin.token";
 /// The id of the token that the first start makes, or that the environment gives.
-const FIRST_ADMIN: &str = "admin";
+pub(super) const FIRST_ADMIN: &str = "admin";
 const MOST_TOKENS: usize = 10_000;
 const LONGEST_RIGHTS: usize = 16 << 10;
 
@@ -52,11 +52,12 @@ impl Minted {
 
 impl Node {
     /// Makes the tenant `default` and the admin's token. A token that is `given` replaces the one there was.
+    /// In a cluster only the first node makes one, and only it has the file.
     pub(super) async fn bootstrap(&self, given: Option<String>) -> anyhow::Result<()> {
+        let _turn = self.catalogue_turn().await?;
         if self.tenant(&Name::DEFAULT_TENANT).is_err() {
-            self.create_tenant(&Name::DEFAULT_TENANT, Terms::unlimited()).await?;
+            self.add_tenant(&Name::DEFAULT_TENANT, Terms::unlimited())?;
         }
-        let _turn = self.catalogue_turn.lock().await;
         let old = self.find_token(&Name::DEFAULT_TENANT, FIRST_ADMIN).map(|(hash, _)| hash);
         if old.is_some() && given.as_deref().is_none_or(|given| Some(hash(given)) == old) {
             return Ok(());
@@ -122,8 +123,8 @@ impl Node {
             }
             _ => {}
         }
-        let _turn = self.catalogue_turn.lock().await;
-        if !Arc::ptr_eq(&self.tenant(tenant)?, owner) {
+        let _turn = self.catalogue_turn().await?;
+        if self.tenant(tenant)?.id != owner.id {
             refuse!(NotFound, "the tenant `{tenant}` has been deleted");
         }
         let minted = Minted::new(tenant, rights);
@@ -138,7 +139,7 @@ impl Node {
     }
 
     pub async fn revoke_token(&self, tenant: &Name, id: &str, by: Role) -> Result<Arc<Token>> {
-        let _turn = self.catalogue_turn.lock().await;
+        let _turn = self.catalogue_turn().await?;
         let Some((hash, token)) = self.find_token(tenant, id) else {
             refuse!(NotFound, "there is no token with the id `{id}`")
         };

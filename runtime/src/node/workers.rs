@@ -105,7 +105,7 @@ struct Slice(Arc<Tenant>, Option<Runnable>);
 
 impl Line {
     fn claim(&mut self, tenant: &Tenant) -> &mut Claim {
-        let index = self.claims.iter().position(|claim| claim.tenant.id == tenant.id).unwrap_or_else(|| {
+        let index = self.claims.iter().position(|claim| std::ptr::eq(&*claim.tenant, tenant)).unwrap_or_else(|| {
             tenant.share.used.fetch_max(self.floor, Relaxed);
             self.claims.push(Claim {
                 tenant: tenant.shared(),

@@ -5,14 +5,18 @@
 
 mod layer;
 mod partition;
+mod postgres;
 mod record;
 mod redb_store;
+
+use std::sync::Arc;
 
 use bytes::Bytes;
 use smallvec::SmallVec;
 
 pub use layer::Layer;
 pub use partition::Partition;
+pub use postgres::{Applicant, LONGEST_KEY, Member, NodeId, PostgresStore, Roster, StoreUrl};
 pub use redb_store::RedbStore;
 
 use crate::model::{Code, Error, Result};
@@ -38,7 +42,7 @@ pub struct Group {
 pub struct Fold {
     pub partition: PartitionId,
     pub position: Position,
-    pub changes: std::sync::Arc<Layer>,
+    pub changes: Arc<Layer>,
 }
 
 /// After any error the outcome of a write is unknown, and the store must be opened again.
@@ -58,13 +62,33 @@ pub trait Store: Send + Sync {
     /// Durable on return.
     fn append(&self, groups: &[Group]) -> Result<()>;
 
-    /// Atomic, and durable on return. Every position must be durable already.
+    /// Durable on return. Every position must be durable already.
     fn fold(&self, folds: &[Fold]) -> Result<()>;
+
+    /// Whether a crash can leave the tables with a part of a fold. Otherwise a fold is atomic.
+    fn folds_in_steps(&self) -> bool {
+        false
+    }
 
     /// Frees the journal before a position that has been folded.
     fn trim(&self, partition: PartitionId, folded: Position) -> Result<()>;
 
     fn erase(&self, partition: PartitionId) -> Result<()>;
+
+    /// All partitions as they are durable now, whatever is written later. It cannot be written to.
+    fn snapshot(&self) -> Result<Arc<dyn Store>> {
+        Err(Code::WrongState.because("this store takes no snapshots"))
+    }
+
+    /// Fails once another process may have taken over, so that what was read may be stale.
+    fn check_lease(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// For a store that several nodes can share.
+    fn shared(&self) -> Option<&PostgresStore> {
+        None
+    }
 }
 
 /// The smallest key above `key`.

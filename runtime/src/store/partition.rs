@@ -28,12 +28,15 @@ impl Partition {
     pub fn recover(store: Arc<dyn Store>, id: PartitionId) -> Result<Self> {
         let mut newest = Layer::default();
         let mut unfolded_bytes = 0;
+        // After half a fold the tables may hold a row that the journal took for new, so its deletion must leave a trace.
+        let may_be_below = store.folds_in_steps().then_some(0);
         let last_sealed = store.replay(id, &mut |record| {
             unfolded_bytes += record.len();
             record::writes(record).try_for_each(|write| {
                 let record::Write { key, value, replaces } = write?;
                 unfolded_bytes += ROW_OVERHEAD;
-                newest.set(Key::from_slice(key), value.map(Bytes::copy_from_slice), |_| Ok(replaces)).map(drop)
+                let below = replaces.or(may_be_below);
+                newest.set(Key::from_slice(key), value.map(Bytes::copy_from_slice), |_| Ok(below)).map(drop)
             })
         })?;
         Ok(Self {
