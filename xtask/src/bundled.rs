@@ -27,7 +27,12 @@ const MODULES: &[Module] = &[
     Module {
         name: "idoc",
         workspace: "bundled-modules/idoc",
-        sources: &["bundled-modules/idoc", "runtime/src/document"],
+        sources: &[
+            "bundled-modules/idoc",
+            "runtime/src/document/idoc.rs",
+            "runtime/src/document/text.rs",
+            "runtime/src/document/xml.rs",
+        ],
     },
     Module { name: "xslt", workspace: "bundled-modules/xslt", sources: &["bundled-modules/xslt"] },
 ];

@@ -134,6 +134,7 @@ impl<'a> Record<'a> {
             true => return Ok(()),
             false if first => "an IDoc starts with the control record EDI_DC40",
             false if is_name => return Ok(()),
+            false if self.in_line.is_some() => "the record before is too long, or this one should start with a name",
             false => "a data record starts with its segment's name",
         };
         Err(self.error(&format!("{expected}, not with {}", excerpt(self.text))))

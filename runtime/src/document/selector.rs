@@ -166,8 +166,9 @@ mod tests {
 
     #[test]
     fn an_xml_path_finds_its_first_match_whatever_the_namespaces() {
-        let text = "\u{feff}\r\n<o:Order xmlns:o='urn:o' xmlns:id='x' id='7'><Note><NO>1</NO></Note><Line/><Line n='2'/>\
-            <MESSAGE><MESSAGE><X/><NO> 4 </NO></MESSAGE><NO>5</NO></MESSAGE><To>A &amp; <b><![CDATA[<ü>]]></b></To></o:Order>";
+        let text = "\u{feff}\r\n<o:Order xmlns:o='urn:o' xmlns:id='x' id='7'><Note><NO>1</NO></Note>\
+            <Line/><Line n='2'/><MESSAGE><MESSAGE><X/><NO> 4 </NO></MESSAGE><NO>5</NO></MESSAGE>\
+            <To>A &amp; <b><![CDATA[<ü>]]></b></To></o:Order>";
         for (selector, expected) in [
             ("xml://MESSAGE/NO", Some("4")),
             ("xml:/Order/MESSAGE/NO", Some("5")),
@@ -199,6 +200,33 @@ mod tests {
         assert_eq!(select("idoc:mandt", "EDI_DC40  100\r\n").unwrap(), "100");
         assert_eq!(select("idoc:MANDT", "<A><IDOC><EDI_DC40><MANDT>100</MANDT></EDI_DC40></IDOC></A>").unwrap(), "100");
         assert_eq!(select("idoc:SNDPRN", "EDI_DC40  100"), None);
+    }
+
+    #[test]
+    fn damaged_paths_and_documents_give_a_value_or_an_error() {
+        let pairs = [
+            ("xml://a/*/@n", "<r><a><b n='1 &lt;'>é</b></a><!-- c --></r>"),
+            ("xml:/r//b", "<r><a><b>é&#65;<![CDATA[x]]></b></a></r>"),
+            ("json:/a~1/1/b", r#"{"a/": [0, {"b": "\u00e9"}]}"#),
+            ("idoc:MANDT", "EDI_DC40  100\nE1A"),
+        ];
+        let (mut rng, mut outcomes) = (fastrand::Rng::with_seed(1), [0; 2]);
+        let mut damage = |text: &str| {
+            let mut letters: Vec<char> = text.chars().collect();
+            for _ in 0..rng.usize(..3) {
+                let at = rng.usize(..letters.len());
+                letters.splice(
+                    at..at + rng.usize(..2),
+                    rng.choice("/@*:~<>&;\"'[]{},\\ é0\n".chars().collect::<Vec<_>>()),
+                );
+            }
+            String::from_iter(letters)
+        };
+        for (selector, text) in pairs.into_iter().cycle().take(20_000) {
+            let outcome = Selector::parse(&damage(selector)).and_then(|selector| selector.select(&damage(text)));
+            outcomes[usize::from(matches!(outcome, Ok(Some(_))))] += 1;
+        }
+        assert!(outcomes.iter().all(|&count| count > 2000), "{outcomes:?}");
     }
 
     #[test]

@@ -1,12 +1,13 @@
 //! Imports the parser export of transaction WE60: lines of a key and a value, in blocks from `BEGIN_X` to `END_X`.
 
-use std::str::FromStr;
+use std::str::{FromStr, SplitTerminator};
 
 use super::{Definition, Draft, HEADER_WIDTH, MAX_DEPTH};
 use crate::text::{content, excerpt};
 
 pub fn import(text: &str) -> Result<Vec<Definition>, String> {
-    let (mut lines, mut definitions) = (Lines { rest: text.lines(), number: 0 }, Vec::new());
+    let line_end = if text.contains('\n') { '\n' } else { '\r' };
+    let (mut lines, mut definitions) = (Lines { rest: text.split_terminator(line_end), number: 0 }, Vec::new());
     while let Some((key, name)) = lines.next() {
         if key == "BEGIN_IDOC" {
             let segments = lines.block("END_IDOC", 0).map_err(|error| format!("line {}: {error}", lines.number))?;
@@ -20,7 +21,7 @@ pub fn import(text: &str) -> Result<Vec<Definition>, String> {
 }
 
 struct Lines<'a> {
-    rest: std::str::Lines<'a>,
+    rest: SplitTerminator<'a, char>,
     number: usize,
 }
 

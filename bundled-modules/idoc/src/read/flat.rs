@@ -58,7 +58,7 @@ fn idoc<'a>(
             let message = format!("{} is not the number in the control record before it", excerpt(own_docnum));
             return Err(segment.field_error("DOCNUM", message));
         }
-        let number = number_in(&segment, "SEGNUM", segnum)?.unwrap_or(placed.len() + 1);
+        let number = number_in(&segment, "SEGNUM", segnum)?.filter(|&it| it > 0).unwrap_or(placed.len() + 1);
         let (parent, layout) = locate(&segment, number_in(&segment, "PSGNUM", psgnum)?, &placed, &definition)?;
         cut(rest, layout, &mut segment)?;
         placed.push(Placed { segment, layout, number, parent });
@@ -81,8 +81,9 @@ fn locate<'d>(
     let open = std::iter::successors(placed.len().checked_sub(1), |&index| placed[index].parent);
     let under = |index: usize| Some((Some(index), placed[index].layout.child(&segment.name)?));
     let at_top = || Some((None, definition.idoc.child(&segment.name)?));
-    let Some(psgnum) = psgnum else {
-        let found = open.filter_map(under).next().or_else(at_top);
+    let Some(psgnum @ 1..) = psgnum else {
+        // Zero means the top level, but some writers put it in every record.
+        let found = psgnum.and_then(|_| at_top()).or_else(|| open.filter_map(under).next()).or_else(at_top);
         return found.ok_or_else(|| segment.error("it does not follow the segment that is its parent"));
     };
     let has_number = |&index: &usize| placed.get(index).is_some_and(|parent| parent.number == psgnum);
@@ -116,15 +117,10 @@ fn significant(number: &str) -> &str {
     number.trim_ascii().trim_start_matches('0')
 }
 
-/// `None` if the field is blank or zero.
+/// `None` if the field is blank.
 fn number_in(segment: &Segment, field: &str, text: &str) -> Result<Option<usize>, String> {
-    match significant(text) {
-        "" => Ok(None),
-        digits => match digits.parse() {
-            Ok(number @ 1..) => Ok(Some(number)),
-            _ => Err(segment.field_error(field, format!("{} is not a number", excerpt(text)))),
-        },
-    }
+    let number = Some(text.trim_ascii()).filter(|digits| !digits.is_empty()).map(str::parse).transpose();
+    number.map_err(|_| segment.field_error(field, format!("{} is not a number", excerpt(text))))
 }
 
 /// Remembers which segment type each name in the file stands for, as long as the IDoc type stays the same.

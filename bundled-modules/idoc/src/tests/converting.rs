@@ -51,6 +51,16 @@ fn psgnum_names_the_parent_even_if_another_could_be() {
 }
 
 #[test]
+fn a_psgnum_of_zero_means_the_top_level_if_the_segment_can_be_there() {
+    let end = r#"<xsd:element name="Z1END" type="tns:ZSHIP01.Z1END"/>"#;
+    let mut tenant =
+        Tenant::with(&edit(WSDL, "<xsd:element name=\"POSNR\"", &format!("{end}<xsd:element name='POSNR'")));
+    let expected = tenant.xml(XML).unwrap();
+    assert_eq!(tenant.xml(FLAT).unwrap(), expected);
+    assert_eq!(tenant.xml(&edit(FLAT, "00000400000304", "00000400000004")).unwrap(), expected);
+}
+
+#[test]
 fn json_is_an_object_for_one_idoc_and_an_array_for_several() {
     let mut tenant = Tenant::with(WE60);
     let both: Value = serde_json::from_str(&tenant.json(FLAT).unwrap()).unwrap();

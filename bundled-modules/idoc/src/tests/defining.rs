@@ -31,6 +31,7 @@ fn the_three_formats_give_the_same_types_however_they_were_saved() {
         assert_eq!(Tenant::with(definition).wit("zship01"), wit);
         let saved = format!("\u{feff}\r\n{}", definition.replace('\n', " \r\n\r\n"));
         assert_eq!(Tenant::with(&saved).wit("ZSHIP01"), wit);
+        assert_eq!(Tenant::with(&definition.replace('\n', "\r")).wit("ZSHIP01"), wit);
     }
 }
 

@@ -7,8 +7,9 @@ use super::*;
 use crate::definition::Definition;
 use crate::{idoc, text};
 
-const PIECES: &str = "\n|\r| |\t|\0|\x1a|\u{feff}|\u{ffff}|é|東|0|1|9|99999999999999999999|/|_|_-|-|+|:|,|<|>|&|\"|'|\\|\
-    &#13;|&#32;|&#0;|&lt;|<A/>|<A>1</A>|<![CDATA[|]]>|<!--|<?|{|}|[|]|null|EDI_DC40|<IDOC>|</IDOC>|END_GROUP";
+const PIECES: &str = "\n|\r| |\t|\0|\x1a|\u{feff}|\u{ffff}|é|東|0|1|9|99999999999999999999|/|_|_-|-|+|:|,|\
+    <|>|&|\"|'|\\|&#13;|&#32;|&#0;|&lt;|<A/>|<A>1</A>|<![CDATA[|]]>|<!--|<?|{|}|[|]|null|EDI_DC40|\
+    <IDOC>|</IDOC>|END_GROUP";
 
 fn mutate(rng: &mut Rng, original: &str) -> String {
     let mut text = original.to_owned();

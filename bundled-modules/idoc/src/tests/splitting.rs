@@ -49,6 +49,7 @@ fn a_file_that_is_damaged_or_past_a_limit_is_refused_whole() {
         (edit(FLAT, "Besan", "Besan\n"), "line 3: a data record starts with its segment's name"),
         (edit(FLAT, "Besan", &"x".repeat(1000)), "line 2: segment Z2HEAD002 is longer than 1063 characters"),
         (XML[..XML.rfind("</IDOC>").unwrap()].into(), "ends before its elements are closed"),
+        (edit(FLAT, "080000", "080000 Besançon"), "line 1, record 2: the record before is too long"),
         (XML.repeat(2), "one root that holds only IDOC elements"),
         (edit(XML, "Besan", "&secret;"), "the entity \"secret\" is not one of XML's own"),
         (edit(XML, "Besançon", &"<a>".repeat(300)), "nested more than 256 deep"),
