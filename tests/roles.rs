@@ -9,7 +9,7 @@ use crate::support::{Answer, Api, Server, short::*};
 
 /// Written apart from the server's own table. The first line that fits counts; `*` ends a prefix.
 const WHO_MAY: &[(&str, &str, &str)] = &[
-    ("GET", "/v1/units /v1/units/{tid}", "caller viewer operator owner"),
+    ("GET", "/v1/units /v1/units/{tid} /v1/pipelines/{name}/documents/{tid}", "caller viewer operator owner"),
     ("POST", "/v1/call/{function} /v1/units /v1/exchange", "caller operator owner"),
     ("POST", "/v1/units/{tid}/confirm /v1/bulk/units/confirm", "caller operator owner"),
     ("GET", "/v1/tenants/{tenant} /v1/tenants/{tenant}/usage", "viewer operator owner"),
@@ -18,7 +18,6 @@ const WHO_MAY: &[(&str, &str, &str)] = &[
     ("GET", "/v1/whoami /v1/openapi.json", "caller viewer operator owner"),
     ("GET", "/v1/overview* /metrics /v1/pipelines* /v1/timers*", "viewer operator owner"),
     ("POST", "/v1/pipelines/{name}/documents", "caller operator owner"),
-    ("POST", "/v1/destinations/{name}/fetch /v1/destinations/{name}/leases/*", "operator owner"),
     ("PUT DELETE", "/v1/pipelines/{name} /v1/timers/{name}", "owner"),
     ("POST", "/v1/pipelines/* /v1/timers/*", "operator owner"),
     ("GET POST DELETE", "/v1/tokens*", "owner"),

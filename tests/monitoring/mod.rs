@@ -2,7 +2,10 @@
 
 mod listings;
 mod machines;
+mod openapi;
 mod overview;
+mod schema;
+mod traces;
 
 use serde_json::{Value, json};
 

@@ -87,3 +87,18 @@ fn the_series_counts_what_happened_before_anyone_looked() {
     let last = points.as_array().unwrap().last().unwrap();
     assert!(last["backlog"] == 2 && last["oldest_age_seconds"].as_f64() > Some(0.0), "{last}");
 }
+
+#[test]
+fn a_stopped_step_and_a_timer_that_cannot_submit_need_attention() {
+    let server = serving("", &["probe"]);
+    server.put("pipelines/p", json!({"toml": "[[step]]\nname = 's'\nfunction = 'probe.shout'"})).expect(200);
+    server.post("pipelines/p/steps/s/stop", json!({})).expect(200);
+    server.post("pipelines/p/documents", json!("text")).expect(202);
+    server.put("timers/nightly", json!({"every": "1d", "unit": fine("", &[])})).expect(200);
+    server.patch("tenants/default", json!({"max_backlog": 1})).expect(200);
+    server.post("timers/nightly/fire", json!({})).expect(200);
+    let overview = server.get("overview").expect(200);
+    assert_eq!(column(&overview["sources"], "name"), json!(["nightly"]));
+    assert_eq!(column(&overview["queues"], "status"), json!(["unregistered"]));
+    assert_eq!(server.items("queues/inbound?status=unregistered").len(), 1);
+}

@@ -2,11 +2,11 @@
 
 use tokio::time::{Instant, timeout_at};
 
-use super::{reply::Reply, request::Request};
+use super::{request::Request, routes::Answer};
 use crate::model::{Result, Span, error::refuse, log::LogFilter, view::Page};
 
 /// Newest first; or with `after`, the later entries oldest first, and as `next` the id to give as `after` then.
-pub async fn list(request: Request) -> Result<Reply> {
+pub async fn list(request: Request) -> Result<impl Answer> {
     let filter = LogFilter {
         level: request.word("level")?.unwrap_or_default(),
         audit: request.flag("audit")?,
@@ -22,9 +22,7 @@ pub async fn list(request: Request) -> Result<Reply> {
     let mut after = match (request.optional::<u64>("after")?, request.parameters.text("cursor")?) {
         (Some(after), None) => after,
         (None, _) if wait == Span(0) => {
-            return Ok(Reply::json(
-                &request.page(|engine, cursor, limit| engine.list_log(&filter, cursor, limit)).await?,
-            ));
+            return request.page(|engine, cursor, limit| engine.list_log(&filter, cursor, limit)).await;
         }
         _ => refuse!(BadRequest, "`wait` goes with `after`, and `cursor` with neither"),
     };
@@ -35,7 +33,7 @@ pub async fn list(request: Request) -> Result<Reply> {
             tenant.query(|engine| Ok((engine.log_after(&filter, after, limit)?, engine.last_log_id()))).await?;
         after = last;
         if !items.is_empty() || (last >= newest && (tenant.is_closing() || timeout_at(deadline, grew).await.is_err())) {
-            return Ok(Reply::json(&Page { items, next: Some(last.to_string()) }));
+            return Ok(Page { items, next: Some(last.to_string()) });
         }
         tokio::task::yield_now().await;
     }

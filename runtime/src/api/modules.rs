@@ -3,41 +3,42 @@
 use super::{
     reply::Reply,
     request::{Request, make_room_for_answer},
+    routes::{Answer, Deleted},
 };
 use crate::model::{Name, Result, view::Page};
 
-pub async fn list(request: Request) -> Result<Reply> {
-    Ok(Reply::json(&Page::whole(request.tenant.query(|engine| engine.list_modules()).await?)))
+pub async fn list(request: Request) -> Result<impl Answer> {
+    Ok(Page::whole(request.tenant.query(|engine| engine.list_modules()).await?))
 }
 
-pub async fn show(request: Request) -> Result<Reply> {
+pub async fn show(request: Request) -> Result<impl Answer> {
     let name = request.required("name")?;
-    Ok(Reply::json(&request.tenant.query(|engine| engine.module_view(&name)).await?))
+    request.tenant.query(|engine| engine.module_view(&name)).await
 }
 
-pub async fn upload(request: Request) -> Result<Reply> {
+pub async fn upload(request: Request) -> Result<impl Answer> {
     let (name, force, actor) = (request.required("name")?, request.flag("force")?, request.actor(None)?);
-    Ok(Reply::json(&request.tenant.upload_module(&name, request.body.clone(), force, &actor).await?))
+    request.tenant.upload_module(&name, request.body.clone(), force, &actor).await
 }
 
-pub async fn change(request: Request) -> Result<Reply> {
+pub async fn change(request: Request) -> Result<impl Answer> {
     let (name, force, actor) = (request.required("name")?, request.flag("force")?, request.actor(None)?);
-    Ok(Reply::json(&request.tenant.change_module(&name, &request.json()?, force, &actor).await?))
+    request.tenant.change_module(&name, &request.json()?, force, &actor).await
 }
 
-pub async fn remove(request: Request) -> Result<Reply> {
+pub async fn remove(request: Request) -> Result<impl Answer> {
     let name: Name = request.required("name")?;
     request.tenant.remove_module(&name, request.flag("force")?, &request.actor_with_reason()?).await?;
-    Ok(Reply::json(&serde_json::json!({"name": name, "deleted": true})))
+    Ok(Deleted::named(name))
 }
 
-pub async fn list_tables(request: Request) -> Result<Reply> {
-    Ok(Reply::json(&request.page(|engine, cursor, limit| engine.list_tables(cursor, limit)).await?))
+pub async fn list_tables(request: Request) -> Result<impl Answer> {
+    request.page(|engine, cursor, limit| engine.list_tables(cursor, limit)).await
 }
 
-pub async fn list_rows(request: Request) -> Result<Reply> {
+pub async fn list_rows(request: Request) -> Result<impl Answer> {
     let (table, prefix) = (request.required("table")?, request.parameters.text("prefix")?.unwrap_or(""));
-    Ok(Reply::json(&request.page(|engine, cursor, limit| engine.list_rows(&table, prefix, cursor, limit)).await?))
+    request.page(|engine, cursor, limit| engine.list_rows(&table, prefix, cursor, limit)).await
 }
 
 pub async fn row(request: Request) -> Result<Reply> {

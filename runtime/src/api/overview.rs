@@ -2,9 +2,13 @@
 
 mod metrics;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{reply::Reply, request::Request, routes::Table};
+use super::{
+    request::Request,
+    routes::{Answer, Table},
+};
 use crate::{
     engine::{Engine, overview::Census},
     model::{
@@ -15,13 +19,15 @@ use crate::{
 
 pub fn add_routes(table: &mut Table) {
     let started_at = crate::node::now();
-    table.add("GET /v1/whoami", Need::ReadUnits, whoami);
-    table.add("GET /v1/overview", Need::Read, overview);
-    table.add("GET /v1/overview/series", Need::Read, series);
-    table.add("GET /metrics", Need::Read, move |request| metrics::scrape(request, started_at)).is_local = true;
+    table.add("GET /v1/whoami - Show whose token this is", Need::Token, whoami);
+    table.add("GET /v1/overview - Show what needs attention", Need::Read, overview);
+    table.add("GET /v1/overview/series - Show the last half hour's throughput and backlog", Need::Read, series);
+    let scrape = move |request| metrics::scrape(request, started_at);
+    let line = "GET /metrics - Give this node's metrics to Prometheus";
+    table.add(line, Need::Read, scrape).gives_bytes("application/openmetrics-text").is_local = true;
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Identity {
     principal: Principal,
     role: Role,
@@ -31,14 +37,14 @@ struct Identity {
     version: &'static str,
 }
 
-async fn whoami(request: Request) -> Result<Reply> {
-    Ok(Reply::json(&Identity {
+async fn whoami(request: Request) -> Result<impl Answer> {
+    Ok(Identity {
         principal: request.token.rights.principal.clone(),
         role: request.token.rights.role,
         tenant: request.tenant.name.clone(),
         system: request.node.services.config.name.clone(),
         version: env!("CARGO_PKG_VERSION"),
-    }))
+    })
 }
 
 /// Repeats `stretch` while it has more to do, and lets other commands and requests in between.
@@ -49,12 +55,12 @@ pub async fn work_through(request: &Request, mut stretch: impl FnMut(&Engine) ->
     Ok(())
 }
 
-async fn overview(request: Request) -> Result<Reply> {
+async fn overview(request: Request) -> Result<impl Answer> {
     let mut census = Census::new()?;
     work_through(&request, |engine| engine.take_census(&mut census)).await?;
-    Ok(Reply::json(&request.tenant.execute(|engine| engine.overview(census)).await?))
+    request.tenant.execute(|engine| engine.overview(census)).await
 }
 
-async fn series(request: Request) -> Result<Reply> {
-    Ok(Reply::json(&request.tenant.execute(Engine::series).await?))
+async fn series(request: Request) -> Result<impl Answer> {
+    request.tenant.execute(Engine::series).await
 }

@@ -3,12 +3,13 @@
 use std::time::Instant;
 
 use hyper::StatusCode;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
     reply::Reply,
-    request::Request,
-    routes::{BodyLimit, Table},
+    request::{Reason, Request},
+    routes::{Answer, BodyLimit, Content, Deleted, IDEMPOTENCY_KEY, TRACEPARENT, Table},
     units::observe,
 };
 use crate::{
@@ -27,36 +28,39 @@ use crate::{
 };
 
 pub fn add_routes(table: &mut Table) {
-    table.add("GET /v1/pipelines", Read, list);
-    table.add("GET /v1/pipelines/{name}", Read, show);
-    table.add("PUT /v1/pipelines/{name}", Own, put).body = BodyLimit::Request;
-    table.add("DELETE /v1/pipelines/{name}", Own, delete);
-    table.add("POST /v1/pipelines/{name}/documents?wait", Submit, post_document).body = BodyLimit::Request;
-    table.add("GET /v1/pipelines/{name}/documents/{tid}", ReadUnits, trail);
-    for (name, action) in
-        [("stop", StepAction::Stop), ("start", StepAction::Start), ("step?count", StepAction::Step(1))]
-    {
-        table.add(&format!("POST /v1/pipelines/{{name}}/steps/{{step}}/{name}"), Operate, move |request| {
-            act(request, action)
-        });
+    table.add("GET /v1/pipelines - List the pipelines", Read, list);
+    table.add("GET /v1/pipelines/{name} - Show a pipeline with its TOML and files", Read, show);
+    let save = table.add("PUT /v1/pipelines/{name} - Save a pipeline", Own, put);
+    save.takes::<Upload>().takes_content(Content::Bytes("application/toml")).body = BodyLimit::Request;
+    table.add("DELETE /v1/pipelines/{name} - Delete a pipeline", Own, delete).takes::<Reason>();
+    let post = table.add("POST /v1/pipelines/{name}/documents?wait - Send a document through", Submit, post_document);
+    post.takes_content(Content::ANY_BYTES).gives::<Receipt>().stores_units(&[IDEMPOTENCY_KEY, TRACEPARENT]);
+    table.add("GET /v1/pipelines/{name}/documents/{tid} - Show a document's way through the steps", ReadUnits, trail);
+    for (rest, action) in [
+        ("stop - Stop a step", StepAction::Stop),
+        ("start - Start a stopped step", StepAction::Start),
+        ("step?count - Let the oldest documents of a stopped step through", StepAction::Step(1)),
+    ] {
+        let line = format!("POST /v1/pipelines/{{name}}/steps/{{step}}/{rest}");
+        table.add(&line, Operate, move |request| act(request, action)).takes::<Reason>();
     }
 }
 
-async fn list(request: Request) -> Result<Reply> {
-    Ok(Reply::json(&Page::whole(request.tenant.query(Engine::list_pipelines).await?)))
+async fn list(request: Request) -> Result<impl Answer> {
+    Ok(Page::whole(request.tenant.query(Engine::list_pipelines).await?))
 }
 
-async fn answer_with_pipeline(request: &Request, with_text: bool) -> Result<Reply> {
+async fn answer_with_pipeline(request: &Request, with_text: bool) -> Result<impl Answer + use<>> {
     let name = request.required("name")?;
-    Ok(Reply::json(&request.tenant.query(|engine| engine.pipeline_view(&name, with_text)).await?))
+    request.tenant.query(|engine| engine.pipeline_view(&name, with_text)).await
 }
 
-async fn show(request: Request) -> Result<Reply> {
+async fn show(request: Request) -> Result<impl Answer> {
     answer_with_pipeline(&request, true).await
 }
 
 /// A body that is not JSON is the TOML alone.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Upload {
     toml: String,
@@ -64,7 +68,7 @@ pub struct Upload {
     files: Option<Files>,
 }
 
-async fn put(request: Request) -> Result<Reply> {
+async fn put(request: Request) -> Result<impl Answer> {
     let Upload { toml, files } = match crate::document::text::decode(&request.body, None) {
         _ if request.says_json() => request.json()?,
         Ok(toml) => Upload { toml: toml.into(), files: None },
@@ -75,25 +79,25 @@ async fn put(request: Request) -> Result<Reply> {
     answer_with_pipeline(&request, false).await
 }
 
-async fn delete(request: Request) -> Result<Reply> {
+async fn delete(request: Request) -> Result<impl Answer> {
     let (name, actor): (Name, _) = (request.required("name")?, request.actor_with_reason()?);
     request.tenant.execute(|engine| engine.delete_pipeline(&name, &actor)).await?;
-    Ok(Reply::json(&serde_json::json!({"name": name, "deleted": true})))
+    Ok(Deleted::named(name))
 }
 
-async fn act(request: Request, action: StepAction) -> Result<Reply> {
+async fn act(request: Request, action: StepAction) -> Result<impl Answer> {
     let place = Place { pipeline: request.required("name")?, step: request.required("step")? };
     let (action, actor) = (request.optional("count")?.map_or(action, StepAction::Step), request.actor_with_reason()?);
     request.tenant.execute(|engine| engine.act_on_step(&place, action, &actor)).await?;
     answer_with_pipeline(&request, false).await
 }
 
-async fn trail(request: Request) -> Result<Reply> {
+async fn trail(request: Request) -> Result<impl Answer> {
     let (name, tid, only) = (request.required("name")?, request.required("tid")?, request.token.rights.sees_only());
-    Ok(Reply::json(&request.tenant.query(|engine| engine.trail(&name, &tid, only)).await?))
+    request.tenant.query(|engine| engine.trail(&name, &tid, only)).await
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Receipt {
     /// Of the first document.
     tid: Tid,
@@ -105,7 +109,7 @@ pub struct Receipt {
     documents: Vec<Document>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Document {
     tid: Tid,
     duplicate: bool,
@@ -119,7 +123,9 @@ async fn post_document(request: Request) -> Result<Reply> {
         Ok(pipeline) => pipeline,
         Err(_) => tenant.query(|engine| engine.pipelines().get(&name).cloned()).await?,
     };
-    let units = request.with_body(|| pipeline.take(request.body.clone(), tid, &node.services.limits))?;
+    let mut units = request.with_body(|| pipeline.take(request.body.clone(), tid, &node.services.limits))?;
+    let trace = request.trace();
+    units.iter_mut().for_each(|unit| unit.draft.trace = trace);
     node.services.check_space()?;
     tenant.room_to_write().await;
     let began = Instant::now();

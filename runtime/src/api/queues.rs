@@ -2,12 +2,13 @@
 
 use std::time::Instant;
 
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::{
     overview::work_through,
-    reply::Reply,
     request::Request,
+    routes::Answer,
     units::{Tally, observe},
 };
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
         error::refuse,
         log::Actor,
         unit::Route,
-        view::{Detail, Page, QueueOrder, QueueStatus},
+        view::{Detail, Page, QueueOrder, QueueStatus, QueueView},
     },
 };
 
@@ -27,7 +28,7 @@ fn queue_of(request: &Request) -> Result<(Route, QueueName)> {
     Ok((request.optional("destination")?, request.required("name")?))
 }
 
-pub async fn list(request: Request, outbound: bool) -> Result<Reply> {
+pub async fn list(request: Request, outbound: bool) -> Result<impl Answer> {
     let side = if outbound { Side::Outbound(request.optional("destination")?) } else { Side::Inbound };
     let filter = QueueFilter {
         side,
@@ -36,28 +37,26 @@ pub async fn list(request: Request, outbound: bool) -> Result<Reply> {
     };
     let order = request.word("sort")?.unwrap_or_default();
     if order == QueueOrder::Name {
-        return Ok(Reply::json(
-            &request.page(|engine, cursor, limit| engine.list_queues(&filter, cursor, limit)).await?,
-        ));
+        return request.page(|engine, cursor, limit| engine.list_queues(&filter, cursor, limit)).await;
     }
     let mut ranking = Ranking::new(filter, order, request.parameters.text("cursor")?, request.limit()?)?;
     work_through(&request, |engine| engine.rank_queues(&mut ranking)).await?;
     let ranked = ranking.finish();
-    Ok(Reply::json(&request.page(|engine, cursor, limit| engine.list_ranked(&ranked, cursor, limit)).await?))
+    request.page(|engine, cursor, limit| engine.list_ranked(&ranked, cursor, limit)).await
 }
 
-pub async fn show(request: Request) -> Result<Reply> {
+pub async fn show(request: Request) -> Result<impl Answer> {
     let (route, name) = queue_of(&request)?;
-    Ok(Reply::json(&request.tenant.query(|engine| engine.queue_view(&route, &name)).await?))
+    request.tenant.query(|engine| engine.queue_view(&route, &name)).await
 }
 
-pub async fn list_units(request: Request) -> Result<Reply> {
+pub async fn list_units(request: Request) -> Result<impl Answer> {
     let (route, name) = queue_of(&request)?;
-    Ok(Reply::json(&request.page(|engine, cursor, limit| engine.list_queue_units(&route, &name, cursor, limit)).await?))
+    request.page(|engine, cursor, limit| engine.list_queue_units(&route, &name, cursor, limit)).await
 }
 
-pub async fn list_locks(request: Request) -> Result<Reply> {
-    Ok(Reply::json(&Page::whole(request.tenant.query(|engine| Ok(engine.list_locks())).await?)))
+pub async fn list_locks(request: Request) -> Result<impl Answer> {
+    Ok(Page::whole(request.tenant.query(|engine| Ok(engine.list_locks())).await?))
 }
 
 /// An action with its options.
@@ -96,17 +95,25 @@ impl Order {
     }
 }
 
-/// Answers with the queue as it is afterwards, or for a pattern with just that.
-pub async fn act(request: Request, action: QueueAction) -> Result<Reply> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Body {
-        reason: Option<String>,
-        count: Option<usize>,
-        #[serde(default)]
-        drain: bool,
-    }
-    let Body { reason, count, drain } = request.json()?;
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    reason: Option<String>,
+    count: Option<usize>,
+    #[serde(default)]
+    drain: bool,
+}
+
+/// The queue as it is after an action, or for a pattern just that.
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+enum QueueOrLock {
+    Queue(Box<QueueView>),
+    Lock { pattern: Pattern, locked: bool },
+}
+
+pub async fn act(request: Request, action: QueueAction) -> Result<impl Answer> {
+    let Options { reason, count, drain } = request.json()?;
     let order = Order::new(
         action,
         count.or(request.optional("count")?),
@@ -119,7 +126,7 @@ pub async fn act(request: Request, action: QueueAction) -> Result<Reply> {
         let side =
             if destination == Some("*") { Side::Outbound(None) } else { Side::of(&request.optional("destination")?) };
         request.tenant.execute(|engine| order.on_pattern(engine, &side, &pattern)).await?;
-        return Ok(Reply::json(&serde_json::json!({"pattern": pattern, "locked": action == QueueAction::Lock})));
+        return Ok(QueueOrLock::Lock { pattern, locked: action == QueueAction::Lock });
     }
     let (route, name) = queue_of(&request)?;
     let (began, wait) = (Instant::now(), request.wait(STEP_WAIT)?);
@@ -132,26 +139,27 @@ pub async fn act(request: Request, action: QueueAction) -> Result<Reply> {
             break;
         }
     }
-    show(request).await
+    request.tenant.query(|engine| engine.queue_view(&route, &name)).await.map(|queue| QueueOrLock::Queue(queue.into()))
 }
 
-pub async fn act_in_bulk(request: Request, action: QueueAction) -> Result<Reply> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Body {
-        name: Pattern,
-        status: Option<QueueStatus>,
-        #[serde(default)]
-        outbound: bool,
-        destination: Option<Name>,
-        reason: Option<String>,
-        count: Option<usize>,
-        #[serde(default)]
-        drain: bool,
-        #[serde(default)]
-        dry_run: bool,
-    }
-    let Body { name, status, outbound, destination, reason, count, drain, dry_run } = request.json()?;
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Selection {
+    name: Pattern,
+    status: Option<QueueStatus>,
+    #[serde(default)]
+    outbound: bool,
+    destination: Option<Name>,
+    reason: Option<String>,
+    count: Option<usize>,
+    #[serde(default)]
+    drain: bool,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+pub async fn act_in_bulk(request: Request, action: QueueAction) -> Result<impl Answer> {
+    let Selection { name, status, outbound, destination, reason, count, drain, dry_run } = request.json()?;
     let order = Order::new(action, count, drain, dry_run, request.actor(reason)?)?;
     let side = if outbound || destination.is_some() { Side::Outbound(destination) } else { Side::Inbound };
     let filter = QueueFilter { side, pattern: name, status };
@@ -161,7 +169,5 @@ pub async fn act_in_bulk(request: Request, action: QueueAction) -> Result<Reply>
             |queue| Some((queue.destination, queue.name)),
         )
         .await?;
-    Ok(Reply::json(
-        &Tally::of(&request, dry_run, &queues, |engine, (route, name)| order.on_queue(engine, route, name)).await?,
-    ))
+    Tally::of(&request, dry_run, &queues, |engine, (route, name)| order.on_queue(engine, route, name)).await
 }

@@ -6,6 +6,7 @@ use hyper::{
     StatusCode,
     header::{self, HeaderValue},
 };
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{
@@ -22,8 +23,8 @@ pub struct Reply {
     body: Bytes,
 }
 
-#[derive(Serialize)]
-struct Problem<'a> {
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Problem<'a> {
     r#type: &'static str,
     title: &'static str,
     status: u16,

@@ -4,7 +4,11 @@ use std::{fmt::Display, str::FromStr, sync::Arc};
 
 use bytes::Bytes;
 use compact_str::CompactString;
-use hyper::{HeaderMap, header};
+use hyper::{
+    HeaderMap,
+    header::{self, HeaderName},
+};
+use schemars::JsonSchema;
 use serde::{
     Deserialize, Serialize,
     de::{DeserializeOwned, value},
@@ -20,6 +24,7 @@ use crate::{
         error::refuse,
         log::Actor,
         text::{from_json, shorten},
+        trace::Trace,
         view::Page,
     },
     node::{Node, Tenant},
@@ -87,9 +92,9 @@ pub struct Request {
 }
 
 /// The body of an action that takes nothing else.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Reason {
+pub struct Reason {
     reason: Option<String>,
 }
 
@@ -157,6 +162,12 @@ impl Request {
         let key =
             str::from_utf8(key.as_bytes()).map_err(|_| Code::BadRequest.because("the Idempotency-Key is not UTF-8"));
         key?.parse().map(Some)
+    }
+
+    /// A header that is malformed or given twice is ignored, as its standard says.
+    pub fn trace(&self) -> Option<Trace> {
+        let mut headers = self.headers.get_all(const { HeaderName::from_static("traceparent") }).into_iter();
+        Trace::parse(headers.next().filter(|_| headers.next().is_none())?.as_bytes())
     }
 
     pub fn says_json(&self) -> bool {

@@ -1,9 +1,12 @@
 //! Registrations, destinations, and the systems that send to this one.
 
-use serde::Deserialize;
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::{reply::Reply, request::Request};
+use super::{
+    request::Request,
+    routes::{Answer, Deleted},
+};
 use crate::{
     delivery,
     engine::{Rest, Switch},
@@ -16,14 +19,15 @@ use crate::{
     },
 };
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    reason: Option<String>,
+    activate: Option<bool>,
+}
+
 fn read_switch(request: &Request, switch: Switch) -> Result<(Switch, Actor)> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Body {
-        reason: Option<String>,
-        activate: Option<bool>,
-    }
-    let Body { reason, activate } = request.json()?;
+    let Options { reason, activate } = request.json()?;
     let switch = match (switch, activate.or(request.optional("activate")?)) {
         (Switch::Register { .. }, Some(activate)) => Switch::Register { activate },
         (_, Some(_)) => refuse!(BadRequest, "`activate` is for `register` alone"),
@@ -32,16 +36,16 @@ fn read_switch(request: &Request, switch: Switch) -> Result<(Switch, Actor)> {
     Ok((switch, request.actor(reason)?))
 }
 
-pub async fn list_registrations(request: Request) -> Result<Reply> {
-    Ok(Reply::json(&Page::whole(request.tenant.query(|engine| engine.list_registrations()).await?)))
+pub async fn list_registrations(request: Request) -> Result<impl Answer> {
+    Ok(Page::whole(request.tenant.query(|engine| engine.list_registrations()).await?))
 }
 
-pub async fn show_registration(request: Request) -> Result<Reply> {
+pub async fn show_registration(request: Request) -> Result<impl Answer> {
     let pattern = request.required("pattern")?;
-    Ok(Reply::json(&request.tenant.query(|engine| engine.registration_view(&pattern)).await?))
+    request.tenant.query(|engine| engine.registration_view(&pattern)).await
 }
 
-pub async fn put_registration(request: Request, rest: Rest) -> Result<Reply> {
+pub async fn put_registration(request: Request, rest: Rest) -> Result<impl Answer> {
     let (pattern, actor, by_owner) =
         (request.required("pattern")?, request.actor(None)?, request.token.rights.role.meets(Need::Own));
     request
@@ -51,29 +55,35 @@ pub async fn put_registration(request: Request, rest: Rest) -> Result<Reply> {
     show_registration(request).await
 }
 
-pub async fn switch_registration(request: Request, switch: Switch) -> Result<Reply> {
+pub async fn switch_registration(request: Request, switch: Switch) -> Result<impl Answer> {
     let (pattern, (switch, actor)) = (request.required("pattern")?, read_switch(&request, switch)?);
     request.tenant.execute(|engine| engine.switch_registration(&pattern, switch, &actor)).await?;
     show_registration(request).await
 }
 
-pub async fn delete_registration(request: Request) -> Result<Reply> {
+#[derive(Serialize, JsonSchema)]
+pub struct DeletedRegistration {
+    pattern: Pattern,
+    deleted: bool,
+}
+
+pub async fn delete_registration(request: Request) -> Result<impl Answer> {
     let (pattern, actor): (Pattern, _) = (request.required("pattern")?, request.actor_with_reason()?);
     let by_owner = request.token.rights.role.meets(Need::Own);
     request.tenant.execute(|engine| engine.delete_registration(&pattern, by_owner, &actor)).await?;
-    Ok(Reply::json(&json!({"pattern": pattern, "deleted": true})))
+    Ok(DeletedRegistration { pattern, deleted: true })
 }
 
-pub async fn list_destinations(request: Request) -> Result<Reply> {
-    Ok(Reply::json(&Page::whole(request.tenant.query(|engine| engine.list_destinations()).await?)))
+pub async fn list_destinations(request: Request) -> Result<impl Answer> {
+    Ok(Page::whole(request.tenant.query(|engine| engine.list_destinations()).await?))
 }
 
-pub async fn show_destination(request: Request) -> Result<Reply> {
+pub async fn show_destination(request: Request) -> Result<impl Answer> {
     let name = request.required("name")?;
-    Ok(Reply::json(&request.tenant.query(|engine| engine.destination_view(&name)).await?))
+    request.tenant.query(|engine| engine.destination_view(&name)).await
 }
 
-pub async fn put_destination(request: Request, rest: Rest) -> Result<Reply> {
+pub async fn put_destination(request: Request, rest: Rest) -> Result<impl Answer> {
     let (name, actor, by_admin) =
         (request.required("name")?, request.actor(None)?, request.token.rights.role == Role::Admin);
     let (settings, moves) =
@@ -87,34 +97,40 @@ pub async fn put_destination(request: Request, rest: Rest) -> Result<Reply> {
     show_destination(request).await
 }
 
-pub async fn switch_destination(request: Request, switch: Switch) -> Result<Reply> {
+pub async fn switch_destination(request: Request, switch: Switch) -> Result<impl Answer> {
     let (name, (switch, actor)) = (request.required("name")?, read_switch(&request, switch)?);
     request.tenant.execute(|engine| engine.switch_destination(&name, switch, &actor)).await?;
     show_destination(request).await
 }
 
-pub async fn accept_destination(request: Request) -> Result<Reply> {
+pub async fn accept_destination(request: Request) -> Result<impl Answer> {
     let (name, actor) = (request.required("name")?, request.actor_with_reason()?);
     request.tenant.execute(|engine| engine.accept_destination(&name, &actor)).await?;
     show_destination(request).await
 }
 
-pub async fn test_destination(request: Request) -> Result<Reply> {
-    Ok(Reply::json(&request.tenant.test_destination(&request.required("name")?).await?))
+pub async fn test_destination(request: Request) -> Result<impl Answer> {
+    request.tenant.test_destination(&request.required("name")?).await
 }
 
-pub async fn delete_destination(request: Request) -> Result<Reply> {
+pub async fn delete_destination(request: Request) -> Result<impl Answer> {
     let (name, actor): (Name, _) = (request.required("name")?, request.actor_with_reason()?);
     request.tenant.execute(|engine| engine.delete_destination(&name, &actor)).await?;
-    Ok(Reply::json(&json!({"name": name, "deleted": true})))
+    Ok(Deleted::named(name))
 }
 
-pub async fn list_senders(request: Request) -> Result<Reply> {
-    Ok(Reply::json(&request.page(|engine, cursor, limit| engine.list_senders(cursor, limit)).await?))
+pub async fn list_senders(request: Request) -> Result<impl Answer> {
+    request.page(|engine, cursor, limit| engine.list_senders(cursor, limit)).await
 }
 
-pub async fn accept_sender(request: Request) -> Result<Reply> {
+#[derive(Serialize, JsonSchema)]
+pub struct AcceptedSender {
+    number: u64,
+    stopped: bool,
+}
+
+pub async fn accept_sender(request: Request) -> Result<impl Answer> {
     let (number, actor): (u64, _) = (request.required("number")?, request.actor_with_reason()?);
     request.tenant.execute(|engine| engine.accept_sender(number, &actor)).await?;
-    Ok(Reply::json(&json!({"number": number, "stopped": false})))
+    Ok(AcceptedSender { number, stopped: false })
 }

@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 use hyper::StatusCode;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{reply::Reply, request::Request};
+use super::{reply::Reply, request::Request, routes::Answer};
 use crate::{
     engine::{Engine, Order, Received, Submitted, UnitFilter, Watched, overview::Gist},
     model::{
@@ -13,7 +14,7 @@ use crate::{
         call::{Call, Form},
         draft::{Draft, ReplyTo},
         error::{keep_refusal, refuse},
-        exchange::{self, Answer},
+        exchange,
         limits::at_most,
         text::without_bom,
         unit::{Action, Status},
@@ -58,13 +59,15 @@ pub async fn call(request: Request) -> Result<Reply> {
         delay: request.optional("delay")?,
         reply_to,
         passage: None,
+        trace: None,
     };
     commit(&request, vec![draft], CALL_WAIT, |units| Reply::json(&units.first())).await
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Units<T> {
+#[schemars(rename = "Units")]
+pub struct Units<T> {
     units: T,
 }
 
@@ -85,8 +88,9 @@ async fn commit(
     let Request { tenant, token, .. } = request;
     let (wait, modules, limits) = (request.wait(default_wait)?, tenant.modules(), &request.node.services.limits);
     at_most(drafts.len(), "units", "units_in_commit", limits.units_in_commit)?;
-    let is_several = drafts.len() > 1;
-    let check = |(index, draft): (usize, Draft)| {
+    let (is_several, trace) = (drafts.len() > 1, request.trace());
+    let check = |(index, mut draft): (usize, Draft)| {
+        draft.trace = trace;
         let checked = token.rights.permit(&draft, &modules).and_then(|()| draft.check(&modules, limits));
         checked.map_err(|error| if is_several { error.at(format_args!("units[{index}]")) } else { error })
     };
@@ -121,7 +125,12 @@ pub async fn observe(
     request.tenant.wait(wait, watch).await
 }
 
-pub async fn exchange(request: Request) -> Result<Reply> {
+/// Of what [`observe`] gives for a command that names one unit.
+pub fn only_one(mut units: Vec<UnitView>) -> UnitView {
+    units.pop().expect("each unit that is named has a view")
+}
+
+pub async fn exchange(request: Request) -> Result<impl Answer> {
     let message: exchange::Request = request.json()?;
     let wait = message.wait.min(LONGEST_EXCHANGE_WAIT);
     let received = request.with_body(|| {
@@ -129,22 +138,22 @@ pub async fn exchange(request: Request) -> Result<Reply> {
     })?;
     request.node.services.check_space()?;
     request.tenant.room_to_write().await;
-    let answer: Box<Answer> = request.tenant.wait(wait, |engine| engine.receive(received)).await?;
-    Ok(Reply::json(&answer))
+    let answer: Box<exchange::Answer> = request.tenant.wait(wait, |engine| engine.receive(received)).await?;
+    Ok(answer)
 }
 
-pub async fn show(request: Request) -> Result<Reply> {
+pub async fn show(request: Request) -> Result<impl Answer> {
     let (tid, only) = (request.required("tid")?, request.token.rights.sees_only());
     let units =
         observe(&request, request.wait(Span(0))?, Detail::Full, |engine| Ok(vec![engine.look_up(&tid, only)?])).await?;
-    Ok(Reply::json(&units.first()))
+    Ok(only_one(units))
 }
 
-pub async fn trace(request: Request) -> Result<Reply> {
-    Ok(Reply::json(&request.tenant.trace(&request.required("tid")?, request.optional("destination")?.as_ref()).await?))
+pub async fn trace(request: Request) -> Result<impl Answer> {
+    request.tenant.trace(&request.required("tid")?, request.optional("destination")?.as_ref()).await
 }
 
-pub async fn list(request: Request) -> Result<Reply> {
+pub async fn list(request: Request) -> Result<impl Answer> {
     let filter = UnitFilter {
         statuses: Vec::from_iter(request.word("status")?),
         by_delivery: request.parameters.text("destination")?.is_some(),
@@ -160,43 +169,56 @@ pub async fn list(request: Request) -> Result<Reply> {
         UnitOrder::Oldest => Engine::list_units,
         UnitOrder::Newest => Engine::list_newest_units,
     };
-    Ok(Reply::json(&request.page(|engine, cursor, limit| list(engine, &filter, cursor, limit)).await?))
+    request.page(|engine, cursor, limit| list(engine, &filter, cursor, limit)).await
 }
 
-pub async fn confirm(request: Request) -> Result<Reply> {
+#[derive(Serialize, JsonSchema)]
+pub struct Confirmed {
+    tid: Tid,
+    confirmed: bool,
+}
+
+pub async fn confirm(request: Request) -> Result<impl Answer> {
     let tid: Tid = request.required("tid")?;
     request.actor_with_reason()?;
     request.tenant.execute(|engine| engine.confirm(&tid, request.token.rights.sees_only())).await?;
-    Ok(Reply::json(&serde_json::json!({"tid": tid, "confirmed": true})))
+    Ok(Confirmed { tid, confirmed: true })
 }
 
-pub async fn confirm_older(request: Request) -> Result<Reply> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Body {
-        older_than: Span,
-        reason: Option<String>,
-    }
-    let Body { older_than, reason } = request.json()?;
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Confirmation {
+    older_than: Span,
+    reason: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct ConfirmedBefore {
+    confirmed_before: Time,
+}
+
+pub async fn confirm_older(request: Request) -> Result<impl Answer> {
+    let Confirmation { older_than, reason } = request.json()?;
     let actor = request.actor(reason)?;
     let before = request
         .tenant
         .execute(|engine| engine.confirm_older(older_than, request.token.rights.sees_only(), &actor))
         .await?;
-    Ok(Reply::json(&serde_json::json!({"confirmed_before": before})))
+    Ok(ConfirmedBefore { confirmed_before: before })
 }
 
-pub async fn act(request: Request, action: Action) -> Result<Reply> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Body {
-        reason: Option<String>,
-        calls: Option<Vec<Call>>,
-        destination: Option<Name>,
-        #[serde(default)]
-        force: bool,
-    }
-    let Body { reason, calls, destination, force } = request.json()?;
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    reason: Option<String>,
+    calls: Option<Vec<Call>>,
+    destination: Option<Name>,
+    #[serde(default)]
+    force: bool,
+}
+
+pub async fn act(request: Request, action: Action) -> Result<impl Answer> {
+    let Options { reason, calls, destination, force } = request.json()?;
     let (tid, actor) = (request.required("tid")?, request.actor(reason)?);
     let order =
         Order { destination: destination.or(request.optional("destination")?), calls, force, ..Order::new(action) };
@@ -206,11 +228,11 @@ pub async fn act(request: Request, action: Action) -> Result<Reply> {
         let seq = engine.seq_of(&tid)?;
         engine.act(seq, &order, &actor).map(|()| vec![Submitted::Repeat(seq)])
     };
-    Ok(Reply::json(&observe(&request, wait, Detail::Full, act).await?.first()))
+    observe(&request, wait, Detail::Full, act).await.map(only_one)
 }
 
 /// What an action in bulk did, or in a dry run would do.
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, JsonSchema)]
 pub struct Tally {
     dry_run: bool,
     /// Those that the filter found.
@@ -253,24 +275,25 @@ impl Tally {
     }
 }
 
-pub async fn act_in_bulk(request: Request, action: Action) -> Result<Reply> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Body {
-        status: Option<Status>,
-        queue: Option<Pattern>,
-        function: Option<Pattern>,
-        destination: Option<Name>,
-        unqueued: Option<bool>,
-        since: Option<Time>,
-        error: Option<String>,
-        reason: Option<String>,
-        #[serde(default)]
-        force: bool,
-        #[serde(default)]
-        dry_run: bool,
-    }
-    let Body { status, queue, function, destination, unqueued, since, error, reason, force, dry_run } =
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Selection {
+    status: Option<Status>,
+    queue: Option<Pattern>,
+    function: Option<Pattern>,
+    destination: Option<Name>,
+    unqueued: Option<bool>,
+    since: Option<Time>,
+    error: Option<String>,
+    reason: Option<String>,
+    #[serde(default)]
+    force: bool,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+pub async fn act_in_bulk(request: Request, action: Action) -> Result<impl Answer> {
+    let Selection { status, queue, function, destination, unqueued, since, error, reason, force, dry_run } =
         request.json()?;
     if status.is_none() && queue.is_none() && function.is_none() && destination.is_none() && since.is_none() {
         refuse!(BadRequest, "say which units, with `status`, `queue`, `function`, `destination` or `since`");
@@ -307,5 +330,5 @@ pub async fn act_in_bulk(request: Request, action: Action) -> Result<Reply> {
     if matches!(action, Action::Park | Action::Discard) {
         found.reverse();
     }
-    Ok(Reply::json(&Tally::of(&request, dry_run, &found, |engine, (_, seq)| engine.act(*seq, &order, &actor)).await?))
+    Tally::of(&request, dry_run, &found, |engine, (_, seq)| engine.act(*seq, &order, &actor)).await
 }

@@ -22,6 +22,7 @@ const FAILURES: &Columns = &[
 ];
 const OUTAGES: &Columns =
     &[("DESTINATION", "/name"), ("BACKLOG", "/backlog"), ("NEXT TRY", "/retry_at"), ("ERROR", "/error")];
+const SOURCES: &Columns = &[("KIND", "/kind"), ("NAME", "/name"), ("ERROR", "/error")];
 const QUOTAS: &Columns = &[("QUOTA", "/name"), ("USED", "/used"), ("LIMIT", "/limit")];
 
 #[derive(Args)]
@@ -56,6 +57,7 @@ fn say_overview(overview: &Value) -> io::Result<()> {
     for (field, heading, columns) in [
         ("failures", "Failed and parked units", FAILURES),
         ("destinations", "Unreachable destinations", OUTAGES),
+        ("sources", "Failing timers and watched folders", SOURCES),
         ("quotas", "Quotas that are full or nearly so", QUOTAS),
         ("queues", "Blocked or old queues", queues::COLUMNS),
         ("locks", "Locks", queues::LOCK_COLUMNS),

@@ -109,6 +109,8 @@ impl Courier {
         };
         let key = label(unit, b"!\"#$&'()*+,./:;<=>?@[\\]^`{|}", LONGEST_KEY);
         request.headers_mut().extend(key.parse().ok().map(|key| (HeaderName::from_static("idempotency-key"), key)));
+        let trace = unit.traceparent.as_ref().and_then(|trace| trace.parse().ok());
+        request.headers_mut().extend(trace.map(|trace| (HeaderName::from_static("traceparent"), trace)));
         match self.round_trip(way, request, way.settings.timeout.into(), self.longest_reply).await {
             Ok(answer) => landing(&answer),
             Err(Broken::NotSent(error)) => Landing::down(error, false),

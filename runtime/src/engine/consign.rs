@@ -35,6 +35,7 @@ pub struct Consignment {
     pub queues: Vec<QueueName>,
     pub attempt: u32,
     pub call: Call,
+    pub traceparent: Option<String>,
 }
 
 /// What became of a [`Consignment`].
@@ -112,6 +113,7 @@ impl Engine {
             queues: unit.queues_of(id.index()).into(),
             attempt: leg.attempts + 1,
             call,
+            traceparent: self.onward_trace(&unit, id.index()).map(|trace| trace.to_string()),
         }))
     }
 

@@ -7,6 +7,7 @@ use std::{
 };
 
 use foldhash::HashMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -93,7 +94,7 @@ impl Link {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct DestinationView {
     name: Name,
     status: SchedulerStatus,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
@@ -22,7 +23,7 @@ const EVERY_DESTINATION: &str = "*";
 #[derive(Default)]
 pub struct Locks(BTreeMap<String, Patterns<Lock>>);
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct LockView {
     #[serde(skip_serializing_if = "String::is_empty")]
     destination: String,

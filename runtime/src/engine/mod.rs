@@ -33,6 +33,7 @@ pub mod restore;
 mod runs;
 mod schedule;
 mod send;
+mod spans;
 mod steps;
 mod submit;
 mod tables;
@@ -62,6 +63,7 @@ pub use self::{
     registrations::{RegistrationView, Rest, Switch},
     runs::{Halt, Report, Run, RunId},
     send::{Departure, Dispatch},
+    spans::AttemptSpan,
     steps::StepAction,
     submit::Submitted,
     tables::RowView,
@@ -159,7 +161,8 @@ pub struct Engine {
     next_due: Time,
     expiry: expiry::Expiry,
     survey: alerts::Survey,
-    pub(crate) pulse: overview::Pulse,
+    pulse: overview::Pulse,
+    spans: Option<spans::Spans>,
 }
 
 impl Engine {
@@ -198,6 +201,7 @@ impl Engine {
             expiry: expiry::Expiry::default(),
             survey: alerts::Survey::default(),
             pulse: overview::Pulse::default(),
+            spans: None,
         };
         match engine.read(&Space::Identity.key())? {
             Some(identity) => {

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
@@ -40,7 +41,7 @@ pub struct Misfits {
     first: Option<(Tid, Error)>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct ModuleView {
     name: Name,
     version: u32,
@@ -54,7 +55,7 @@ pub struct ModuleView {
     versions: Vec<VersionView>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct FunctionView {
     name: String,
     callable: bool,
@@ -66,7 +67,7 @@ struct FunctionView {
     reason: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct VersionView {
     version: u32,
     digest: String,

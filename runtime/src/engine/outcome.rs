@@ -38,6 +38,7 @@ impl Engine {
         unit.legs[leg].attempts = unit.legs[leg].attempts.saturating_add(1);
         let attempt = Attempt { number: unit.legs[leg].attempts, ended_at: self.now, ..attempt };
         self.pulse.note_attempt(&attempt);
+        self.note_span(unit, leg, &attempt);
         attempt
     }
 
@@ -115,10 +116,12 @@ impl Engine {
         let results =
             unit.legs.iter().find_map(|leg| leg.results.as_ref()).map(|results| self.blob(results)).transpose()?;
         let reply = Reply { tid: &unit.tid, results: Json(results.unwrap_or(Bytes::from_static(b"[]"))) };
+        let succeeded = unit.legs.iter().position(|leg| leg.status.is_success());
         let draft = Draft {
             tid: Some(self.derive_tid(&unit.tid, u64::MAX)?),
             calls: vec![Call::offering(&reply_to.function, &reply)],
             queues: reply_to.queues,
+            trace: succeeded.and_then(|leg| self.trace_after(unit, leg, unit.legs[leg].attempts)),
             ..Draft::default()
         };
         self.create(

@@ -9,6 +9,7 @@ use std::cmp::Reverse;
 
 use compact_str::CompactString;
 use foldhash::HashMap;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 pub(super) use self::search::UNIT_EFFORT;
@@ -23,7 +24,7 @@ use crate::{
         Pattern, Result, Time,
         text::shorten,
         unit::{Route, Status, Unit},
-        view::{FailureGroup, Outage, QueueOrder, QueueStatus, QueueView, QuotaUse, Totals, Usage},
+        view::{FailureGroup, Outage, QueueOrder, QueueStatus, QueueView, QuotaUse, SourceTrouble, Totals, Usage},
     },
     store::Key,
 };
@@ -40,7 +41,7 @@ const ERROR_SHOWN: usize = 500;
 const NEARLY_FULL_PERCENT: u128 = 90;
 
 /// What needs attention. Each list has the 20 most urgent at most.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Overview {
     at: Time,
     needs_attention: bool,
@@ -48,6 +49,7 @@ pub struct Overview {
     /// Those that are blocked, or whose head is older than `alert_after`.
     queues: Vec<QueueView>,
     destinations: Vec<Outage>,
+    sources: Vec<SourceTrouble>,
     locks: Vec<LockView>,
     /// Those that are at least 90% used.
     quotas: Vec<QuotaUse>,
@@ -195,6 +197,14 @@ impl Engine {
         outages
     }
 
+    fn troubled_sources(&self) -> Vec<SourceTrouble> {
+        let folders = self.watching_pipelines();
+        let folders =
+            folders.filter_map(|(pipeline, saved)| Some(("pipeline", (&pipeline.name, saved.watch_error.as_ref()?))));
+        let all = self.failing_timers().map(|timer| ("timer", timer)).chain(folders).take(SHOWN);
+        all.map(|(kind, (name, error))| SourceTrouble { kind, name: name.clone(), error: error.clone() }).collect()
+    }
+
     pub fn overview(&mut self, census: Census) -> Result<Overview> {
         let queue_count = census.queues_seen() as u64;
         let mut failures: Vec<_> = census.groups.into_values().collect();
@@ -217,9 +227,10 @@ impl Engine {
         failures.truncate(SHOWN);
         destinations.truncate(SHOWN);
         locks.truncate(SHOWN);
-        let needs_attention = failures.len() + queues.len() + destinations.len() + quotas.len() > 0;
+        let sources = self.troubled_sources();
+        let needs_attention = failures.len() + queues.len() + destinations.len() + sources.len() + quotas.len() > 0;
         let (at, complete) = (self.now, census.is_complete);
-        Ok(Overview { at, needs_attention, failures, queues, destinations, locks, quotas, totals, complete })
+        Ok(Overview { at, needs_attention, failures, queues, destinations, sources, locks, quotas, totals, complete })
     }
 }
 

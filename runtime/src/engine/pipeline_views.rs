@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Engine, steps::StepError, units::TidRecord};
@@ -18,7 +19,7 @@ use crate::{
 /// A document that was split into more is shown in part.
 const UNITS_IN_TRAIL: usize = 1000;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct PipelineView {
     name: Name,
     version: u64,
@@ -35,14 +36,14 @@ pub struct PipelineView {
     files: Option<Files>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct WatchView {
     path: PathBuf,
     error: Option<String>,
 }
 
 /// A pipeline has the last that any of its steps has.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum StepStatus {
     #[default]
@@ -53,7 +54,7 @@ enum StepStatus {
     Failed,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct StepView {
     name: Name,
     kind: &'static str,
@@ -76,7 +77,7 @@ struct StepView {
     steps: Vec<StepView>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Trail {
     /// Of the earliest unit that is still known.
     pub tid: Tid,
@@ -87,7 +88,7 @@ pub struct Trail {
     pub steps: Vec<Stop>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Stop {
     pipeline: Name,
     step: Name,

@@ -266,6 +266,10 @@ impl Engine {
     }
 
     /// The pipelines whose folders are to be looked at now.
+    pub(super) fn has_stopped_steps(&self) -> bool {
+        self.pipelines.saved.values().any(|saved| !saved.stopped.is_empty())
+    }
+
     pub fn watching_pipelines(&self) -> impl Iterator<Item = (&Arc<Pipeline>, &Saved)> {
         let all = self.pipelines().0.values().zip(self.pipelines.saved.values());
         all.filter(|(pipeline, _)| pipeline.watch.is_some())

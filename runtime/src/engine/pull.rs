@@ -2,6 +2,7 @@
 //!
 //! Leases live in memory. After a restart a unit that was leased is in doubt, and is fetched again.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Engine, Landing, Signal, Submitted, WaitId, Watched, lanes::LaneId};
@@ -19,7 +20,7 @@ pub struct Fetcher {
     lease: Span,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Leased {
     /// The token for `commit`, `back-out` and `extend`.
     pub lease: String,
@@ -30,6 +31,8 @@ pub struct Leased {
     pub revision: u32,
     pub queues: Vec<QueueName>,
     pub attempt: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub traceparent: Option<String>,
     #[serde(flatten)]
     pub call: Call,
 }
@@ -75,6 +78,7 @@ impl Engine {
                     revision: unit.revision,
                     queues: unit.queues,
                     attempt: unit.attempt,
+                    traceparent: unit.traceparent,
                     call: unit.call,
                 });
             }

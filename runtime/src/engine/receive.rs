@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use foldhash::HashMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -23,6 +24,7 @@ use crate::{
         limits::{Limits, at_most},
         log::{Actor, Entry, Level},
         module::Modules,
+        trace::Trace,
         unit::{Arrival, Origin, Seq, Source, Status},
         view::Page,
     },
@@ -46,7 +48,7 @@ struct Sender {
     floors: BTreeMap<Name, u64>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct SenderView {
     number: u64,
     #[serde(flatten)]
@@ -115,12 +117,14 @@ impl Received {
                 hold,
                 on_failure,
                 chain_length,
+                traceparent,
             } = parcel;
             let mut draft = Draft {
                 calls,
                 hold: hold && !inbound_queues.is_empty(),
                 queues: inbound_queues,
                 on_failure,
+                trace: traceparent.and_then(|header| Trace::parse(header.as_bytes())),
                 ..Draft::default()
             };
             let checked = draft.check_shape(limits).and_then(|_| rights.permit(&draft, modules));

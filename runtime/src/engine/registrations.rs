@@ -1,5 +1,6 @@
 //! Registrations: the scheduler settings of inbound queues, by pattern.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -60,7 +61,7 @@ impl Switch {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct RegistrationView {
     pattern: Pattern,
     status: SchedulerStatus,

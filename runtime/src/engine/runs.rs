@@ -21,6 +21,7 @@ use crate::{
     model::{
         Code, Error, Name, Principal, Result, Tid, Time,
         call::{Call, payload_bytes},
+        draft::Draft,
         error::keep_refusal,
         limits::Limits,
         module::Modules,
@@ -320,7 +321,7 @@ impl Engine {
             let chain_length = if unit.draft.is_delayed(self.now) { 0 } else { chain_length + 1 };
             let (principal, source) = (principal.clone(), Source::Unit(tid.clone()));
             self.create(
-                unit.draft,
+                Draft { trace: self.onward_trace(running, 0), ..unit.draft },
                 Birth { principal, source, fingerprint: unit.fingerprint, chain_length, confirmed },
             )
             .map_err(Halt::Storage)?;

@@ -276,6 +276,7 @@ impl Engine {
             hold: unit.hold_inbound,
             on_failure: unit.on_failure,
             chain_length: unit.chain_length,
+            traceparent: self.onward_trace(&unit, id.index()).map(|trace| trace.to_string()),
         };
         load.units += 1;
         load.bytes += parcel.calls.iter().map(|call| call.function.len() + call.args.len()).sum::<usize>();

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -46,7 +47,7 @@ pub struct StepState {
     pub last_error: Option<StepError>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct StepError {
     pub at: Time,
     pub tid: Tid,
@@ -116,10 +117,11 @@ impl Engine {
 
     /// In the commit that finishes `unit`.
     pub(super) fn hand_on(&mut self, unit: &mut Unit, next_steps: Vec<Draft>) -> Result<()> {
+        let trace = self.onward_trace(unit, 0);
         let Source::Pipeline(passage) = &mut unit.source else { return Ok(()) };
         let first = self.meta.last_seq + 1;
         for (index, draft) in (1 << 32..).zip(next_steps) {
-            let draft = Draft { tid: Some(self.derive_tid(&unit.tid, index)?), ..draft };
+            let draft = Draft { tid: Some(self.derive_tid(&unit.tid, index)?), trace, ..draft };
             let source = Source::Unit(unit.tid.clone());
             self.create(draft, Birth::internal(unit.principal.clone(), source, unit.chain_length))?;
         }

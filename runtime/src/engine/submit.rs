@@ -232,6 +232,7 @@ impl Engine {
             chain_length: birth.chain_length,
             notes: 0,
             finished_at: None,
+            trace: draft.trace.map(Box::new),
         });
         self.db.insert(keys::tid(&unit.tid), encode(&TidRecord::Unit(seq)))?;
         for leg in 0..unit.legs.len() {

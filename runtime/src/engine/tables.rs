@@ -1,6 +1,7 @@
 //! Reading the tenant's tables from outside a unit.
 
 use bytes::Bytes;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
@@ -12,7 +13,7 @@ use crate::model::{Result, call::Json, error::refuse, names::TableName, view::Pa
 /// A listing leaves larger values out.
 const LONGEST_LISTED: usize = 16 << 10;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct RowView {
     key: String,
     size: usize,
@@ -24,7 +25,7 @@ pub struct RowView {
     text: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct TableView {
     name: TableName,
 }

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -48,7 +49,7 @@ struct Stored {
     sweeping: Option<String>,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 struct Firing {
     at: Time,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,7 +65,7 @@ struct Firing {
     error: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct TimerView {
     name: Name,
     #[serde(flatten)]
@@ -309,6 +310,12 @@ impl Engine {
             (last.results, last.error) = unit.record.map(|record| (record.results, record.error)).unwrap_or_default();
         }
         Ok(TimerView { name: name.clone(), settings, stopped, next_at: next_at.filter(|_| !stopped), last })
+    }
+
+    /// Those that are not stopped and whose last tick could not submit its unit, with the reason.
+    pub(super) fn failing_timers(&self) -> impl Iterator<Item = (&Name, &String)> {
+        let running = self.timers.all.iter().filter(|(_, stored)| !stored.stopped);
+        running.filter_map(|(name, stored)| Some((name, stored.last.as_ref()?.error.as_ref()?)))
     }
 
     pub fn list_timers(&self) -> Result<Vec<TimerView>> {

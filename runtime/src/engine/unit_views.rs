@@ -14,8 +14,8 @@ use crate::model::{
     Name, Pattern, Principal, QueueName, Result, Tid, Time,
     call::Json,
     names::same_letters,
-    unit::{Attempt, Blob, Leg, Note, Route, Seq, Source, Status, StoredCall, Unit},
-    view::{ActionView, AttemptView, CallView, DeliveryView, Detail, Page, UnitRecord, UnitView, Usage},
+    unit::{Attempt, Blob, Leg, Note, Passage, Place, Route, Seq, Source, Status, StoredCall, Unit},
+    view::{ActionView, AttemptView, CallView, DeliveryView, Detail, Page, PassageView, UnitRecord, UnitView, Usage},
 };
 
 /// A unit shows its latest attempts and actions. The log has them all.
@@ -64,6 +64,11 @@ impl UnitRecord {
 fn attempt_view(destination: Route, attempt: Attempt) -> AttemptView {
     let Attempt { number, started_at, ended_at, versions, error, log } = attempt;
     AttemptView { number, destination, started_at, ended_at, versions, error, log }
+}
+
+fn passage_view(passage: &Passage, tid: &Tid) -> PassageView {
+    let (Place { pipeline, step }, document) = (passage.place().clone(), passage.first.as_ref().unwrap_or(tid).clone());
+    PassageView { name: pipeline, step, document, key: passage.key.clone() }
 }
 
 impl Engine {
@@ -135,7 +140,13 @@ impl Engine {
             on_failure: unit.on_failure,
             reply_to: unit.reply_to.clone(),
             origin: unit.arrival().map(|arrival| arrival.origin.clone()),
-            enqueued_by: if let Source::Unit(parent) = &unit.source { Some(parent.clone()) } else { None },
+            enqueued_by: match &unit.source {
+                Source::Unit(parent) => Some(parent.clone()),
+                Source::Pipeline(passage) => passage.parent.clone(),
+                _ => None,
+            },
+            pipeline: unit.passage().map(|passage| passage_view(passage, &unit.tid).into()),
+            traceparent: unit.trace.as_ref().map(ToString::to_string),
             confirmed: unit.confirmed || self.expiry.confirms(&unit.principal, unit.submitted_at),
             purged: unit.purged,
             attempt_count: unit.legs.iter().map(|leg| leg.attempts).max().unwrap_or(0),

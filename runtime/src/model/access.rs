@@ -2,13 +2,14 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
     Name, Pattern, Principal, Result, Time, draft::Draft, error::refuse, module::Modules, names::same_letters,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     Caller,
@@ -21,6 +22,8 @@ pub enum Role {
 /// What a request asks of its token.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
+    /// Any at all.
+    Token,
     Submit,
     /// A caller sees only its own.
     ReadUnits,
@@ -34,7 +37,7 @@ impl Role {
     pub fn meets(self, need: Need) -> bool {
         match need {
             Need::Submit => self != Self::Viewer,
-            Need::ReadUnits => true,
+            Need::Token | Need::ReadUnits => true,
             Need::Read => self != Self::Caller,
             Need::Operate => matches!(self, Self::Operator | Self::Owner | Self::Admin),
             Need::Own => matches!(self, Self::Owner | Self::Admin),
@@ -51,7 +54,7 @@ impl fmt::Display for Role {
 
 /// What a token's holder is and may do. A list of patterns that is left out allows everything, except that a
 /// token which names `pipelines` must name its functions too, and one that is limited in other ways its pipelines.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rights {
     pub principal: Principal,

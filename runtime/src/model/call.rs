@@ -3,6 +3,7 @@
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use bytes::Bytes;
 use compact_str::CompactString;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer, ser::Error as _};
 use serde_json::value::RawValue;
 
@@ -27,9 +28,10 @@ pub enum Form {
 }
 
 /// A call in JSON.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Document<Json> {
+pub(super) struct Document<Json> {
+    #[schemars(with = "String")]
     function: CompactString,
     #[serde(skip_serializing_if = "Option::is_none")]
     args: Option<Json>,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use compact_str::CompactString;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -12,10 +13,11 @@ use super::{
     fingerprint,
     limits::{Limits, at_most},
     module::Modules,
+    trace::Trace,
     unit::Passage,
 };
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Draft {
     pub tid: Option<Tid>,
@@ -39,9 +41,12 @@ pub struct Draft {
     /// For a pipeline's step. Its one call then holds the document, whatever the function takes.
     #[serde(skip)]
     pub passage: Option<Box<Passage>>,
+    /// No part of its content, since a repeat may come in another trace.
+    #[serde(skip)]
+    pub trace: Option<Trace>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OnFailure {
     #[default]
@@ -49,9 +54,10 @@ pub enum OnFailure {
     Unqueue,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReplyTo {
+    #[schemars(with = "String")]
     pub function: CompactString,
     #[serde(default)]
     pub queues: Vec<QueueName>,
@@ -147,6 +153,7 @@ impl Draft {
             delay,
             reply_to,
             passage: _,
+            trace: _,
         } = self;
         let options =
             (queues, destinations, inbound_queues, hold, hold_inbound, on_failure, not_before, delay, reply_to);

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -13,7 +14,7 @@ use super::{
 };
 
 /// Which tenant of which system speaks.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Peer {
     pub system: Name,
     pub tenant: Name,
@@ -38,7 +39,7 @@ impl fmt::Display for Peer {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Request {
     pub sender: Peer,
     /// The sender's name for the target.
@@ -58,7 +59,7 @@ pub struct Request {
 }
 
 /// A unit on its way.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Parcel {
     pub tid: Tid,
     /// Tells a TID that the sender has forgotten and used again from a repeat.
@@ -76,16 +77,19 @@ pub struct Parcel {
     pub on_failure: OnFailure,
     #[serde(default, skip_serializing_if = "is_default")]
     pub chain_length: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub traceparent: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "ExchangeAnswer")]
 pub struct Answer {
     pub receiver: Peer,
     /// For each batch, the outcomes up to the first that is no success.
     pub batches: Vec<Vec<Outcome>>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Stored {

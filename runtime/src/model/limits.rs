@@ -1,15 +1,18 @@
 //! The limits that hold for every tenant: the `[limits]` table of the configuration file.
 
 use bytesize::ByteSize;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Result, Span, error::refuse, names::LONGEST_NAME};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     /// Also the most that a unit's results may come to.
+    #[schemars(with = "String")]
     pub request_body: ByteSize,
+    #[schemars(with = "String")]
     pub module: ByteSize,
     pub units_in_commit: usize,
     pub calls_in_unit: usize,
@@ -25,12 +28,16 @@ pub struct Limits {
     /// Units that enqueue each other with no delay.
     pub chain_length: u32,
     /// The guest's memories and tables, and what the host holds on its behalf.
+    #[schemars(with = "String")]
     pub unit_memory: ByteSize,
     /// Not counting the wait for a worker.
     pub unit_run_time: Span,
     /// Rows and enqueued units.
+    #[schemars(with = "String")]
     pub unit_writes: ByteSize,
+    #[schemars(with = "String")]
     pub unit_log: ByteSize,
+    #[schemars(with = "String")]
     pub compile_memory: ByteSize,
     pub compile_time: Span,
 }

@@ -1,10 +1,11 @@
 //! A tenant's system log. Entries that have an `action` are its audit log.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Name, Pattern, Principal, Tid, Time, is_default};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
     #[default]
@@ -13,8 +14,9 @@ pub enum Level {
     Error,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[schemars(rename = "LogEntry")]
 pub struct Entry {
     pub id: u64,
     pub at: Time,

@@ -14,11 +14,14 @@ pub mod limits;
 pub mod log;
 pub mod module;
 pub mod names;
+mod schemas;
 pub mod settings;
 pub mod signature;
+mod signature_schema;
 pub mod tenant;
 pub mod text;
 pub mod time;
+pub mod trace;
 pub mod unit;
 pub mod view;
 

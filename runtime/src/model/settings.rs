@@ -2,11 +2,12 @@
 //! They are stored as JSON, so a later version can add fields.
 
 use compact_str::CompactString;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Name, Principal, Result, Span, Time, error::refuse};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Registration {
     pub registered: bool,
@@ -79,15 +80,16 @@ impl Registration {
 }
 
 /// Who is told about trouble: a function here, or one at a destination.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AlertTarget {
+    #[schemars(with = "String")]
     pub function: CompactString,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub destination: Option<Name>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TenantSettings {
     /// How long finished units and log entries are kept.

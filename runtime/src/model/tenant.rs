@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::{Result, error::refuse, grant::Grant};
 
 /// A quota of `None` is no quota.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Terms {
     pub suspended: bool,
@@ -16,6 +17,7 @@ pub struct Terms {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suspended_because: Option<String>,
     #[serde(serialize_with = "exact_bytes")]
+    #[schemars(with = "Option<u64>")]
     pub max_bytes: Option<ByteSize>,
     pub max_backlog: Option<u64>,
     pub max_running: Option<u32>,

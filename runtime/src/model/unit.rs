@@ -4,6 +4,7 @@ use std::{fmt, ops::Range};
 
 use bytes::Bytes;
 use compact_str::CompactString;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -11,6 +12,7 @@ use super::{
     Name, Principal, QueueName, Tid, Time,
     call::Form,
     draft::{OnFailure, ReplyTo},
+    trace::Trace,
 };
 
 /// A unit's number in its tenant, in the order of commits.
@@ -19,7 +21,7 @@ pub type Seq = u64;
 /// Where a unit goes: to a destination, or with `None` to this system's sandbox.
 pub type Route = Option<Name>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Queued,
@@ -94,6 +96,8 @@ pub struct Unit {
     /// How many [`Note`]s it has.
     pub notes: u32,
     pub finished_at: Option<Time>,
+    #[serde(deserialize_with = "Trace::if_stored")]
+    pub trace: Option<Box<Trace>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -146,7 +150,7 @@ pub struct Arrival {
     pub awaited: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Origin {
     pub system: Name,
     pub tenant: Name,
@@ -217,7 +221,7 @@ pub enum Note {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     Retry,

@@ -5,10 +5,11 @@ mod overview;
 use std::collections::BTreeMap;
 
 use compact_str::CompactString;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 use smallvec::SmallVec;
 
-pub use self::overview::{FailureGroup, Outage, Point, QuotaUse, Series, Totals};
+pub use self::overview::{FailureGroup, Outage, Point, QuotaUse, Series, SourceTrouble, Totals};
 use super::{
     Name, Pattern, Principal, QueueName, Tid, Time,
     call::{Call, Json},
@@ -17,7 +18,8 @@ use super::{
     unit::{Action, Origin, Seq, Status},
 };
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "{T}Page")]
 pub struct Page<T> {
     pub items: Vec<T>,
     /// Give it as `cursor` to go on. A page that has one may be short, or even empty.
@@ -46,7 +48,7 @@ fn as_map<S: Serializer, K: Serialize, V: Serialize>(pairs: &[(K, V)], serialize
 }
 
 /// By the time of their commits.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum UnitOrder {
     #[default]
@@ -54,7 +56,7 @@ pub enum UnitOrder {
     Newest,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct UnitView {
     pub tid: Tid,
     pub status: Status,
@@ -65,7 +67,7 @@ pub struct UnitView {
     pub record: Option<Box<UnitRecord>>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct UnitRecord {
     #[serde(skip)]
     pub seq: Seq,
@@ -78,6 +80,7 @@ pub struct UnitRecord {
     pub calls: Vec<CallView>,
     pub queues: SmallVec<[QueueName; 1]>,
     #[serde(serialize_with = "as_map", skip_serializing_if = "is_default")]
+    #[schemars(with = "BTreeMap<String, u64>")]
     pub counters: SmallVec<[(QueueName, u64); 1]>,
     #[serde(skip_serializing_if = "is_default")]
     pub destinations: Vec<Name>,
@@ -103,6 +106,11 @@ pub struct UnitRecord {
     pub origin: Option<Origin>,
     #[serde(skip_serializing_if = "is_default")]
     pub enqueued_by: Option<Tid>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pipeline: Option<Box<PassageView>>,
+    /// The W3C trace that it belongs to, and the span that led to it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub traceparent: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub confirmed: bool,
     #[serde(skip_serializing_if = "is_default")]
@@ -114,18 +122,34 @@ pub struct UnitRecord {
     pub actions: Vec<ActionView>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+/// Where in a pipeline a unit is.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct PassageView {
+    pub name: Name,
+    pub step: Name,
+    /// The TID of the document's first unit.
+    pub document: Tid,
+    /// What `order_by` picked.
+    #[schemars(with = "String")]
+    pub key: CompactString,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum CallView {
-    Named { function: CompactString },
+    Named {
+        #[schemars(with = "String")]
+        function: CompactString,
+    },
     Whole(Call),
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct DeliveryView {
     pub destination: Name,
     pub status: Status,
     #[serde(serialize_with = "as_map")]
+    #[schemars(with = "BTreeMap<String, u64>")]
     pub counters: SmallVec<[(QueueName, u64); 1]>,
     pub attempt_count: u32,
     pub generation: u32,
@@ -138,7 +162,7 @@ pub struct DeliveryView {
     pub results: Option<Json>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct AttemptView {
     pub number: u32,
     #[serde(skip_serializing_if = "is_default")]
@@ -146,13 +170,14 @@ pub struct AttemptView {
     pub started_at: Time,
     pub ended_at: Time,
     #[serde(serialize_with = "as_map")]
+    #[schemars(with = "BTreeMap<String, u32>")]
     pub versions: SmallVec<[(Name, u32); 1]>,
     #[serde(skip_serializing_if = "is_default")]
     pub error: Option<String>,
     pub log: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct ActionView {
     pub action: Action,
     pub at: Time,
@@ -165,7 +190,7 @@ pub struct ActionView {
     pub old_calls: Vec<CallView>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum QueueStatus {
     Ready,
@@ -179,7 +204,7 @@ pub enum QueueStatus {
     Unregistered,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum QueueOrder {
     #[default]
@@ -190,7 +215,7 @@ pub enum QueueOrder {
     Age,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct QueueView {
     pub name: QueueName,
     #[serde(skip_serializing_if = "is_default")]
@@ -210,7 +235,7 @@ pub struct QueueView {
 }
 
 /// The root of a wait: a queue, why it stands, and the unit at its head if that is the cause.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Blocker {
     pub queue: QueueName,
     pub status: QueueStatus,
@@ -222,7 +247,7 @@ pub struct Blocker {
     pub until: Option<Time>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SchedulerStatus {
     /// Deregistered, not activated, or with nothing to do.
@@ -235,7 +260,7 @@ pub enum SchedulerStatus {
     WaitingForConnection,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Usage {
     pub bytes: u64,
     /// Units that are not finished, counted once for each destination.

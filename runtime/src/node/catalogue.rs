@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use foldhash::HashMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{Node, Tenant, now, without_panic};
@@ -47,7 +48,7 @@ pub(super) struct Stored {
     pub terms: Terms,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct TenantView {
     name: Name,
     created_at: Time,

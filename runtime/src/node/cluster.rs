@@ -13,6 +13,7 @@ use std::{
     time::Duration,
 };
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::{
     sync::{Mutex, watch},
@@ -46,7 +47,7 @@ pub enum Place {
     At(Member),
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct ClusterView {
     store: &'static str,
     nodes: Vec<NodeView>,
@@ -54,7 +55,7 @@ pub struct ClusterView {
     unassigned: Vec<Name>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct NodeView {
     id: NodeId,
     url: String,

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Tenant, tenant::Flush};
@@ -11,7 +12,7 @@ use crate::{
     model::{Code, Error, Name, Result, Tid, call::Json, destination::Kind, exchange::Peer},
 };
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Contact {
     ok: bool,
     /// What answered.

@@ -128,7 +128,8 @@ impl Tenant {
             limits: limits.clone(),
             terms: self.terms(),
         };
-        let engine = Engine::open(db, config, now(), u128::from_le_bytes(random()))?;
+        let mut engine = Engine::open(db, config, now(), u128::from_le_bytes(random()))?;
+        engine.keep_spans(self.services.config.otlp_endpoint.is_some());
         *self.lock() = Some(State {
             last_log_id: engine.last_log_id(),
             engine,

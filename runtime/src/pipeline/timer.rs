@@ -2,6 +2,7 @@
 
 use croner::parser::{CronParser, FixedTimeRule};
 use jiff::{Timestamp, tz::TimeZone};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Code, Name, Pattern, Result, Span, Time, call::Json, error::refuse, is_default, text::shorten};
@@ -9,7 +10,7 @@ use crate::model::{Code, Name, Pattern, Result, Span, Time, call::Json, error::r
 const SHORTEST_INTERVAL: Span = Span(100);
 const LONGEST_CRON: usize = 200;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Timer {
     #[serde(default, skip_serializing_if = "is_default")]
@@ -29,7 +30,7 @@ pub struct Timer {
 }
 
 /// Which failed units are retried.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Sweep {
     #[serde(default, skip_serializing_if = "is_default")]

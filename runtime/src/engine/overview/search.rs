@@ -175,6 +175,8 @@ impl Engine {
             Side::Outbound(None) => (Space::Queue.key(), Some(Space::Queue.key().raw([1]))),
         };
         let (from, heads) = (keys::from_cursor(cursor)?.max(first.unwrap_or_default()), self.few_heads(filter)?);
+        // Only its head tells whether a queue is a stopped step's.
+        let status = status.filter(|status| *status != QueueStatus::Unregistered || !self.has_stopped_steps());
         let prefix_decides = !matches!(side, Side::Outbound(None));
         self.search(&prefix, &from, limit, |key, queue, effort| {
             let queue = decode(queue)?;

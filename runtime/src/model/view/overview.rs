@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 
 use compact_str::CompactString;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::model::{Name, QueueName, Tid, Time, unit::Status};
 
 /// Failed or parked units of one function whose errors differ only in their numbers.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct FailureGroup {
     pub status: Status,
     /// That of the example.
     pub error: Option<String>,
+    #[schemars(with = "String")]
     pub function: CompactString,
     pub destination: Option<Name>,
     pub count: u64,
@@ -24,7 +26,7 @@ pub struct FailureGroup {
 }
 
 /// A destination to which nothing gets through.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Outage {
     pub name: Name,
     pub error: String,
@@ -32,7 +34,16 @@ pub struct Outage {
     pub backlog: u64,
 }
 
-#[derive(Clone, Debug, Serialize)]
+/// A timer or a watched folder that cannot bring its work in.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct SourceTrouble {
+    /// `timer` or `pipeline`.
+    pub kind: &'static str,
+    pub name: Name,
+    pub error: String,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct QuotaUse {
     pub name: &'static str,
     pub used: u64,
@@ -40,7 +51,7 @@ pub struct QuotaUse {
     pub full: bool,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Totals {
     pub by_status: BTreeMap<String, u64>,
     pub backlog: u64,
@@ -53,7 +64,7 @@ pub struct Totals {
     pub oldest_waiting_since: Option<Time>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Series {
     pub step_seconds: u64,
     /// Oldest first, and evenly spaced.
@@ -61,7 +72,7 @@ pub struct Series {
 }
 
 /// What happened during one step, and how things stood at its end.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Point {
     /// The end of the step.
     pub at: Time,
