@@ -1,42 +1,81 @@
 //! `kill -9` leaves unsynced writes in the page cache, so it cannot show a missing fsync. Here the real engine and
 //! store of two systems run on virtual time and on disks that lose power, and one seed replays any failure.
 //!
-//! `TIDEGATE_SEEDS=1000..2000` runs other seeds.
+//! `world` is the place to start reading, and `model` is what the systems are held against.
 
-mod disk;
+mod callers;
+mod checks;
+pub mod disk;
 mod guest;
-mod ledger;
+mod mix;
+mod model;
+mod network;
+mod operator;
+mod outside;
+mod plan;
 mod system;
+mod tally;
 mod world;
 
-use world::{Tally, World};
+use std::{
+    ops::Range,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    thread,
+};
 
-const STEPS: usize = 4000;
+use tally::Tally;
+use world::World;
 
-#[test]
-fn units_take_effect_once_and_in_order_through_power_loss_and_a_faulty_network() {
-    let seeds = std::env::var("TIDEGATE_SEEDS").unwrap_or("0..150".into());
+const CI_SEEDS: Range<u64> = 0..3000;
+
+/// Set by `cargo xtask simulate`.
+fn chosen_seeds() -> Option<Range<u64>> {
+    let seeds = std::env::var("TIDEGATE_SEEDS").ok()?;
     let (first, end) = seeds.split_once("..").expect("seeds such as 0..150");
-    let run = |seed| {
-        std::panic::catch_unwind(|| World::new(seed).run(STEPS))
-            .unwrap_or_else(|_| panic!("replay it with TIDEGATE_SEEDS={seed}..{}", seed + 1))
-    };
-    let tallies: Vec<Tally> = (first.parse().unwrap()..end.parse::<u64>().unwrap()).map(run).collect();
+    Some(first.parse().unwrap()..end.parse().unwrap())
+}
 
-    let total = |count: fn(&Tally) -> usize| tallies.iter().map(count).sum::<usize>();
-    let totals = [
-        ("effects", total(|tally| tally.effects)),
-        ("crashes", total(|tally| tally.crashes)),
-        ("units lost before their answer", total(|tally| tally.lost_and_sent_again)),
-        ("conflicts", total(|tally| tally.conflicts)),
-        ("late copies", total(|tally| tally.late_copies_refused)),
-        ("edits and discards", total(|tally| tally.edits_and_discards)),
-    ];
-    println!("{totals:?}");
-    assert!(totals.iter().all(|(_, total)| *total > 0), "the run missed something that it is meant to mix: {totals:?}");
+/// On every core. Panics with the lowest seed that fails.
+fn run(seeds: Range<u64>) -> Tally {
+    let (next, first_failure) = (AtomicU64::new(seeds.start), AtomicU64::new(seeds.end));
+    let is_traced = seeds.end - seeds.start == 1;
+    let work = || {
+        let mut tally = Tally::default();
+        while let Some(seed) = Some(next.fetch_add(1, Relaxed)).filter(|seed| *seed < first_failure.load(Relaxed)) {
+            match std::panic::catch_unwind(|| World::run(seed, is_traced)) {
+                Ok(outcome) => tally.add(&outcome.tally),
+                Err(_) => drop(first_failure.fetch_min(seed, Relaxed)),
+            }
+            if (seed + 1 - seeds.start).is_multiple_of(10_000) {
+                println!("at seed {seed}");
+            }
+        }
+        tally
+    };
+    let mut total = Tally::default();
+    thread::scope(|scope| {
+        let threads = Vec::from_iter((0..thread::available_parallelism().unwrap().get()).map(|_| scope.spawn(work)));
+        threads.into_iter().for_each(|thread| total.add(&thread.join().unwrap()));
+    });
+    let seed = first_failure.into_inner();
+    assert!(seed == seeds.end, "seed {seed} fails; replay it with: cargo xtask simulate {seed}");
+    total
 }
 
 #[test]
-fn a_seed_gives_the_same_run_again() {
-    assert_eq!(World::new(7).run(STEPS), World::new(7).run(STEPS));
+fn the_promises_hold_through_power_loss_conflicts_operators_and_a_faulty_network() {
+    let seeds = chosen_seeds().unwrap_or(CI_SEEDS);
+    let tally = run(seeds.clone());
+    println!("In the seeds {seeds:?}:\n{tally}");
+    if seeds.end - seeds.start >= CI_SEEDS.end {
+        assert!(tally.missing().is_empty(), "these never happened: {:?}", tally.missing());
+    }
+}
+
+/// Each hash map has an order of its own, even within one process.
+#[test]
+fn a_seed_writes_the_same_journals_again() {
+    for seed in 60..120 {
+        assert_eq!(World::run(seed, false), World::run(seed, false), "seed {seed}");
+    }
 }

@@ -1,144 +1,203 @@
-//! One simulated system: the real engine on the real redb store, driven a step at a time as the node would.
+//! One simulated system: the real engine on the real redb store, driven a step at a time as the node would, and beside
+//! it the model of what it should hold.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, rc::Rc, sync::Arc};
 
-use bytes::Bytes;
 use fastrand::Rng;
 use tidegate::{
-    engine::{Config, Engine, Failure, Halt, Report},
-    model::{Principal, Result, Time, limits::Limits, log::Actor, tenant::Terms},
-    store::{Fold, Partition, Position, RedbStore, Store},
+    engine::{Config, Consignment, Engine, WaitId},
+    model::{Result, Time, limits::Limits, tenant::Terms, unit::Seq},
+    store::{Fold, Group, Partition, Position, Store},
 };
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{disk::Disk, guest::Guest};
+use super::{
+    disk::Disk,
+    guest::Guest,
+    mix::happens,
+    model::{Event, Model},
+    network::{Call, Message},
+    tally::Tally,
+};
 
 const TENANT: u64 = 1;
 
-pub const OPERATOR: Actor = Actor { principal: Principal::ADMIN, reason: None };
+pub struct System {
+    pub name: &'static str,
+    pub terms: Arc<Terms>,
+    pub disk: Disk,
+    pub process: Process,
+    pub model: Model,
+    /// Each with the position that makes it durable.
+    events: Vec<(Position, Time, Event)>,
+    /// How many of them someone outside may know of.
+    events_shown: usize,
+    /// Of every byte that went to the journal.
+    pub digest: u64,
+    pub is_traced: bool,
+}
 
-pub struct System<News> {
-    name: &'static str,
-    disks: [Disk; 2],
-    store: Arc<dyn Store>,
+/// All that a crash takes away.
+pub struct Process {
     pub engine: Engine,
+    pub guests: Vec<Guest>,
+    /// With the request that each answers, or none for a caller's.
+    pub waits: BTreeMap<WaitId, Option<Call>>,
+    /// The requests that it has sent and still waits for.
+    pub calls: Vec<Call>,
+    pub consignments: Vec<Rc<Consignment>>,
+    /// Of the listing of units, up to which the model knows them.
+    pub cursor: Option<String>,
+    pub last_seq: Seq,
+    store: Arc<dyn Store>,
     durable: Position,
-    held_back: Vec<(Position, News)>,
-    guests: Vec<Guest>,
-    fold: Option<Fold>,
-    /// Folded, and not trimmed yet.
-    folded: Option<Position>,
+    held_back: Vec<(Position, usize, Option<Message>)>,
+    appending: Vec<Group>,
+    checkpoint: Checkpoint,
 }
 
-fn databases(disks: &[Disk; 2]) -> Result<[redb::Database; 2]> {
-    let [journal, tables] = disks.clone().map(|disk| redb::Database::builder().create_with_backend(disk));
-    Ok([journal?, tables?])
+enum Checkpoint {
+    Idle,
+    Begun(Fold),
+    Folded(Position),
+    Evicted(Position),
 }
 
-impl<News> System<News> {
-    pub fn new(name: &'static str, now: Time, random: &mut Rng) -> Self {
-        let disks = [Disk::default(), Disk::default()];
-        let [journal, tables] = databases(&disks).unwrap();
-        RedbStore::format(&journal, &tables, random.u128(..)).unwrap();
-        drop((journal, tables));
-        let mut system = Self::boot(name, disks, now, random).unwrap();
-        let (module, functions) = ("simulation".parse().unwrap(), super::guest::functions());
-        assert!(system.engine.upload(&module, &Bytes::new(), [0; 32], &functions, None, &OPERATOR).unwrap());
-        system
-    }
-
-    fn boot(name: &'static str, disks: [Disk; 2], now: Time, random: &mut Rng) -> Result<Self> {
-        let [journal, tables] = databases(&disks)?;
-        let store: Arc<dyn Store> = Arc::new(RedbStore::new(journal, tables)?);
+impl Process {
+    fn start(name: &str, disk: &Disk, terms: &Arc<Terms>, now: Time, random: &mut Rng) -> Result<Self> {
+        let store = disk.open_store()?;
         let db = Partition::recover(store.clone(), TENANT)?;
-        let durable = db.position();
-        let (limits, terms) =
-            (Arc::new(Limits::default()), Arc::new(Terms { max_running: Some(6), ..Terms::unlimited() }));
-        let config = Config { system: name.parse()?, tenant: "default".parse()?, limits, terms };
-        let engine = Engine::open(db, config, now, random.u128(..))?;
+        let (durable, limits) = (db.position(), Arc::new(Limits::default()));
+        let config = Config { system: name.parse()?, tenant: "default".parse()?, limits, terms: terms.clone() };
         Ok(Self {
-            name,
-            disks,
+            engine: Engine::open(db, config, now, random.u128(..))?,
+            guests: Vec::new(),
+            waits: BTreeMap::new(),
+            calls: Vec::new(),
+            consignments: Vec::new(),
+            cursor: None,
+            last_seq: 0,
             store,
-            engine,
             durable,
             held_back: Vec::new(),
-            guests: Vec::new(),
-            fold: None,
-            folded: None,
+            appending: Vec::new(),
+            checkpoint: Checkpoint::Idle,
         })
     }
+}
 
-    /// The power goes during one of the next writes.
-    pub fn weaken(&self, random: &mut Rng) {
-        self.disks[random.usize(..2)].lose_power_after(random.u32(..12));
+impl System {
+    pub fn new(name: &'static str, terms: Terms, now: Time, random: &mut Rng) -> Self {
+        let (disk, terms) = (Disk::formatted(), Arc::new(terms));
+        let process = Process::start(name, &disk, &terms, now, random).unwrap();
+        let (model, events) = Default::default();
+        Self { name, terms, disk, process, model, events, events_shown: 0, digest: 0, is_traced: false }
     }
 
-    /// The power goes now, and perhaps again during recovery.
-    pub fn crash(&mut self, now: Time, random: &mut Rng) {
-        let mut disks = self.disks.clone();
-        loop {
-            disks.iter().for_each(|disk| disk.lose_power_after(0));
-            disks = disks.map(|disk| disk.after_crash(random));
-            if random.u8(..4) > 0 {
-                break;
+    /// Tells the model what the engine has just done.
+    pub fn note(&mut self, event: Event, now: Time) {
+        self.trace(now, format_args!("{event:?}"));
+        self.model.apply(&event, now);
+        self.events.push((self.process.engine.position(), now, event));
+    }
+
+    pub fn trace(&self, now: Time, what: std::fmt::Arguments) {
+        if self.is_traced {
+            println!("{} {}: {what}", now.0, self.name);
+        }
+    }
+
+    /// A message, or an answer to a caller or operator, leaves once all that the engine has done so far is durable.
+    pub fn hold_back(&mut self, message: Option<Message>) {
+        self.process.held_back.push((self.process.engine.position(), self.events.len(), message));
+    }
+
+    pub fn release(&mut self, wire: &mut Vec<Message>) {
+        let Process { held_back, durable, .. } = &mut self.process;
+        while held_back.first().is_some_and(|(position, ..)| position <= durable) {
+            let (_, events, message) = held_back.remove(0);
+            self.events_shown = events;
+            wire.extend(message);
+        }
+    }
+
+    pub fn has_unsaved_work(&self) -> bool {
+        self.process.engine.has_groups() || !self.process.appending.is_empty()
+    }
+
+    /// Takes the groups that have gathered, or appends those taken before.
+    pub fn journal(&mut self) -> Result<()> {
+        let process = &mut self.process;
+        let groups = std::mem::take(&mut process.appending);
+        match groups.last() {
+            Some(last) => {
+                self.digest = groups.iter().fold(self.digest, |seed, group| xxh3_64_with_seed(&group.record, seed));
+                process.store.append(&groups)?;
+                process.durable = last.position;
             }
-            disks.iter().for_each(|disk| disk.lose_power_after(random.u32(..6)));
-            Self::boot(self.name, disks.clone(), now, random).ok();
-        }
-        *self = Self::boot(self.name, disks, now, random).expect("the store opens after a power loss");
-    }
-
-    /// `news` may leave once all that the engine has done so far is durable.
-    pub fn hold_back(&mut self, news: News) {
-        self.held_back.push((self.engine.position(), news));
-    }
-
-    pub fn release(&mut self) -> Vec<News> {
-        self.held_back.extract_if(.., |(position, _)| *position <= self.durable).map(|(_, news)| news).collect()
-    }
-
-    pub fn flush(&mut self) -> Result<()> {
-        let groups = self.engine.take_groups()?;
-        if let Some(last) = groups.last() {
-            self.store.append(&groups)?;
-            self.durable = last.position;
+            None => process.appending = process.engine.take_groups()?,
         }
         Ok(())
     }
 
-    /// The next of a checkpoint's three stages.
+    /// The next of a checkpoint's stages.
     pub fn checkpoint(&mut self) -> Result<()> {
-        if let Some(position) = self.folded.take() {
-            self.engine.end_fold();
-            self.store.trim(TENANT, position)?;
-        } else if let Some(fold) = self.fold.take_if(|fold| fold.position <= self.durable) {
-            self.folded = Some(fold.position);
-            self.store.fold(&[fold])?;
-        } else if self.fold.is_none() {
-            self.fold = self.engine.begin_fold()?;
-        }
+        let Process { engine, store, checkpoint, durable, .. } = &mut self.process;
+        *checkpoint = match std::mem::replace(checkpoint, Checkpoint::Idle) {
+            Checkpoint::Idle => engine.begin_fold()?.map_or(Checkpoint::Idle, Checkpoint::Begun),
+            Checkpoint::Begun(fold) if fold.position > *durable => Checkpoint::Begun(fold),
+            Checkpoint::Begun(fold) => {
+                store.fold(std::slice::from_ref(&fold))?;
+                Checkpoint::Folded(fold.position)
+            }
+            Checkpoint::Folded(position) => {
+                engine.end_fold();
+                Checkpoint::Evicted(position)
+            }
+            Checkpoint::Evicted(position) => {
+                store.trim(TENANT, position)?;
+                Checkpoint::Idle
+            }
+        };
         Ok(())
     }
 
-    /// Starts a unit or takes one a step further, and says whether a run was lost to a conflict.
-    pub fn work(&mut self, may_fail: bool, random: &mut Rng) -> Result<bool> {
-        if self.guests.is_empty() || random.u8(..4) == 0 {
-            self.guests.extend(self.engine.start_run()?.map(Guest::new));
-            return Ok(false);
-        }
-        let index = random.usize(..self.guests.len());
-        let stepped = match random.u8(..120) {
-            0 if may_fail => Err(Halt::Failed(Failure::fail("by chance"))),
-            1 | 2 if may_fail => Err(Halt::Failed(Failure::retry("by chance"))),
-            _ => self.guests[index].step(&mut self.engine),
+    /// The power goes, and perhaps again during recovery. The model goes back to where the journal now ends.
+    pub fn crash(&mut self, again: f64, now: Time, random: &mut Rng, tally: &mut Tally) {
+        tally.count("crash: any");
+        let is_untrimmed = matches!(self.process.checkpoint, Checkpoint::Folded(_) | Checkpoint::Evicted(_));
+        tally.count_if(is_untrimmed, "crash: between fold and trim");
+        let process = loop {
+            self.disk.lose_power_after(Some(0));
+            let (disk, damage) = self.disk.after_crash(random);
+            tally.count_if(damage.dropped, "crash: dropped a write");
+            tally.count_if(damage.torn, "crash: tore a write");
+            self.disk = disk;
+            self.disk.lose_power_after(happens(random, again).then(|| random.u32(..12)));
+            match Process::start(self.name, &self.disk, &self.terms, now, random) {
+                Ok(process) => break process,
+                Err(_) if self.disk.is_without_power() => tally.count("crash: during recovery"),
+                Err(error) => panic!("the store does not open after a power loss: {error}"),
+            }
         };
-        if matches!(stepped, Ok(false)) {
-            return Ok(false);
-        }
-        let Guest { run, transaction, .. } = self.guests.swap_remove(index);
-        let was_void = matches!(stepped, Err(Halt::Void));
-        let outcome = stepped.map(|_| (transaction, Bytes::from_static(b"[null]")));
-        self.engine.finish_run(run.id, Report { outcome, versions: Default::default(), log: Vec::new() })?;
-        Ok(was_void)
+        self.disk.lose_power_after(None);
+        let (known, found) = (self.process.durable, process.durable);
+        self.process = process;
+        self.trace(now, format_args!("crashed with position {known} durable, and found {found}"));
+        assert!(found >= known, "position {known} was durable, and the journal ends at {found}");
+        let kept = self.events.partition_point(|(position, ..)| *position <= found);
+        assert!(kept >= self.events_shown, "this was shown and is lost: {:?}", self.events[kept].2);
+        tally.count_if(found > known, "crash: kept a commit that nobody knew of");
+        tally.count_if(kept < self.events.len(), "crash: undid a commit");
+        self.events.truncate(kept);
+        self.model = Model::default();
+        self.events.iter().for_each(|(_, at, event)| self.model.apply(event, *at));
+    }
+}
+
+impl Drop for System {
+    /// Saves the time that redb would take to close its files.
+    fn drop(&mut self) {
+        self.disk.lose_power_after(Some(0));
     }
 }
