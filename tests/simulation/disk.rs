@@ -135,6 +135,11 @@ impl Disk {
         self.0.lock().power_left == Some(0)
     }
 
+    /// For tests with real threads, so that other things happen during a sync.
+    pub fn slow_down(&self, sync_time: Duration) {
+        self.0.lock().sync_time = sync_time;
+    }
+
     /// Another disk, with what would be left of this one if the power went now.
     pub fn after_crash(&self, random: &mut Rng) -> (Self, Damage) {
         let mut damage = Damage::default();

@@ -10,6 +10,7 @@ mod guest;
 mod mix;
 mod model;
 mod network;
+mod node;
 mod operator;
 mod outside;
 mod plan;

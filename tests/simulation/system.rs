@@ -7,8 +7,10 @@ use fastrand::Rng;
 use tidegate::{
     engine::{Config, Consignment, Engine, WaitId},
     model::{Result, Time, limits::Limits, tenant::Terms, unit::Seq},
+    node::{Letter, Outbox},
     store::{Fold, Group, Partition, Position, Store},
 };
+use tokio::sync::oneshot;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
@@ -51,7 +53,9 @@ pub struct Process {
     pub last_seq: Seq,
     store: Arc<dyn Store>,
     durable: Position,
-    held_back: Vec<(Position, usize, Option<Message>)>,
+    outbox: Outbox,
+    /// Each waits for its letter in the outbox, and has the number of events that it may show.
+    held_back: Vec<(oneshot::Receiver<()>, usize, Option<Message>)>,
     appending: Vec<Group>,
     checkpoint: Checkpoint,
 }
@@ -69,6 +73,8 @@ impl Process {
         let db = Partition::recover(store.clone(), TENANT)?;
         let (durable, limits) = (db.position(), Arc::new(Limits::default()));
         let config = Config { system: name.parse()?, tenant: "default".parse()?, limits, terms: terms.clone() };
+        let outbox = Outbox::default();
+        outbox.release_through(durable);
         Ok(Self {
             engine: Engine::open(db, config, now, random.u128(..))?,
             guests: Vec::new(),
@@ -79,6 +85,7 @@ impl Process {
             last_seq: 0,
             store,
             durable,
+            outbox,
             held_back: Vec::new(),
             appending: Vec::new(),
             checkpoint: Checkpoint::Idle,
@@ -109,12 +116,14 @@ impl System {
 
     /// A message, or an answer to a caller or operator, leaves once all that the engine has done so far is durable.
     pub fn hold_back(&mut self, message: Option<Message>) {
-        self.process.held_back.push((self.process.engine.position(), self.events.len(), message));
+        let (sender, receiver) = oneshot::channel();
+        self.process.outbox.post(self.process.engine.position(), Letter::Durable(sender));
+        self.process.held_back.push((receiver, self.events.len(), message));
     }
 
     pub fn release(&mut self, wire: &mut Vec<Message>) {
-        let Process { held_back, durable, .. } = &mut self.process;
-        while held_back.first().is_some_and(|(position, ..)| position <= durable) {
+        let held_back = &mut self.process.held_back;
+        while held_back.first_mut().is_some_and(|(letter, ..)| letter.try_recv().is_ok()) {
             let (_, events, message) = held_back.remove(0);
             self.events_shown = events;
             wire.extend(message);
@@ -134,6 +143,7 @@ impl System {
                 self.digest = groups.iter().fold(self.digest, |seed, group| xxh3_64_with_seed(&group.record, seed));
                 process.store.append(&groups)?;
                 process.durable = last.position;
+                process.outbox.release_through(last.position);
             }
             None => process.appending = process.engine.take_groups()?,
         }

@@ -131,7 +131,7 @@ impl World {
             Step::Repair => self.repair(at, false),
             Step::Act => self.act_by_chance(at),
             Step::Steer => self.steer(at),
-            Step::SwitchStep => self.switch_step_by_chance(at),
+            Step::SwitchPipeline => self.switch_step_by_chance(at),
             Step::SwitchTimer => self.set_or_delete_timer(at),
             Step::Audit => self.audit(at),
             Step::Crash => self.crash(at),
