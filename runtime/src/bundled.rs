@@ -27,7 +27,7 @@ macro_rules! bundled {
     };
 }
 
-pub static ALL: LazyLock<[Bundled; 1]> = LazyLock::new(|| [bundled!("idoc")]);
+pub static ALL: LazyLock<[Bundled; 2]> = LazyLock::new(|| [bundled!("idoc"), bundled!("xslt")]);
 
 pub fn find(name: &str) -> Option<&'static Bundled> {
     ALL.iter().find(|bundled| &*bundled.module.name == name)
