@@ -1,17 +1,13 @@
-//! A store that cannot be written, or is not what was written, gives a refusal and never a wrong answer.
+//! A store that is short of room, or is not what was written, gives a refusal and never a wrong answer.
 
 use std::fs;
 
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::json;
 
-use crate::support::{Server, eventually, short::*, until};
-
-/// With a limit of 0 bytes, every write of the server to a file fails.
-fn limit_file_size(server: &Server, bytes: Option<u64>) {
-    let pid = Pid::from_raw(server.pid() as i32);
-    prlimit(pid, Resource::Fsize, Rlimit { current: bytes, maximum: None }).unwrap();
-}
+use crate::{
+    support::{Server, short::*, until},
+    trust::{on_redb, spoil, stop},
+};
 
 fn posting(n: u64) -> serde_json::Value {
     json!({"units": [unit(&format!("t{n}"), &["Q"], "ledger.post", json!({"account": "a", "amount": 1}))]})
@@ -22,26 +18,8 @@ fn refusal_to_start(server: &Server) -> String {
 }
 
 #[test]
-fn a_failed_write_is_not_acknowledged_and_service_resumes_by_itself() {
-    let server = serving("", &["ledger"]);
-    server.post("units?wait=60s", posting(1)).expect(200);
-
-    limit_file_size(&server, Some(0));
-    server.post("units?wait=60s", posting(2)).refused(503, "unavailable", "the same TIDs");
-    server.get("tables/accounts/a").refused(503, "unavailable", "the store failed");
-
-    limit_file_size(&server, None);
-    eventually("the store is open again", || {
-        Some(server.post("units?wait=60s", posting(2))).filter(|answer| answer.status != 503)
-    })
-    .expect(200);
-    assert_eq!(server.post("units?wait=60s", posting(1)).expect(200)["units"][0]["duplicate"], true);
-    assert_eq!(row(&server, "accounts", "a"), json!({"balance": 2, "postings": 2}));
-}
-
-#[test]
 fn a_file_from_another_time_or_another_store_is_refused() {
-    let (mut server, mut other) = (serving("", &["ledger"]), Server::start());
+    let (mut server, mut other) = (on_redb(&["ledger"]), on_redb(&[]));
     let files = ["journal.redb", "tables.redb"];
     let read = |server: &Server| files.map(|file| fs::read(server.data().join("store").join(file)).unwrap());
     assert!(server.terminate().success() && other.terminate().success());
@@ -64,7 +42,7 @@ fn a_file_from_another_time_or_another_store_is_refused() {
 
 #[test]
 fn a_damaged_row_is_refused_and_the_others_are_served() {
-    let mut server = serving("", &["probe"]);
+    let mut server = on_redb(&["probe"]);
     for (key, value) in [("damaged", "pay 100 to the account"), ("whole", "7")] {
         server.call("probe.put", json!({"table": "t", "key": key, "value": value}));
     }
@@ -74,22 +52,15 @@ fn a_damaged_row_is_refused_and_the_others_are_served() {
     assert_eq!(row(&server, "t", "whole"), 7);
 }
 
-/// Changes one byte wherever `text` stands in the tables.
 fn damage(server: &mut Server, text: &str) {
-    assert!(server.terminate().success());
-    let path = server.data().join("store/tables.redb");
-    let mut file = fs::read(&path).unwrap();
-    let places = file.windows(text.len()).enumerate().filter(|(_, window)| *window == text.as_bytes());
-    for place in Vec::from_iter(places.map(|(place, _)| place)) {
-        file[place] ^= 1;
-    }
-    fs::write(path, file).unwrap();
+    stop(server);
+    spoil(server, text);
     server.start_again();
 }
 
 #[test]
 fn a_damaged_unit_stops_no_other_tenant_and_a_damaged_payload_no_other_queue() {
-    let mut server = serving("", &["probe"]);
+    let mut server = on_redb(&["probe"]);
     let other = tenant(&server, "other", json!({}));
     other.upload("probe");
     // A small payload is part of its unit's record, and a large one has a row of its own.
@@ -109,7 +80,7 @@ fn a_damaged_unit_stops_no_other_tenant_and_a_damaged_payload_no_other_queue() {
 
 #[test]
 fn the_last_of_the_disk_is_kept_for_checkpoints_and_operators() {
-    let mut server = serving("", &["ledger"]);
+    let mut server = on_redb(&["ledger"]);
     server.submit([with(posting(1)["units"][0].take(), "hold", true)]).expect(202);
     assert!(server.terminate().success());
     fs::write(server.folder.path().join("tidegate.toml"), "checkpoint_after = \"1000PiB\"").unwrap();

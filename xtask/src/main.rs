@@ -13,6 +13,7 @@ mod process;
 mod recipes;
 mod scripts;
 mod simulate;
+mod soak;
 mod templates;
 mod tools;
 mod wasm;
@@ -34,6 +35,7 @@ Usage: cargo xtask COMMAND
   modules --check    Fail if runtime/bundled is older than its sources
   bench [ARGS]       Build a release server and run the benchmark with ARGS
   simulate [SEEDS]   Run the simulator on more seeds, such as 0..100000, or replay one
+  soak [MINUTES]     Run a release server under steady load, and fail unless its memory and files stay level
   install-check      Install the server outside the checkout in both ways, and run `tidegate demo`
 
 Tools that are missing are installed in .tools.";
@@ -61,6 +63,7 @@ fn dispatch(args: &[&str]) -> Result<()> {
         ["modules", name] => bundled::rebuild(Some(name)),
         ["bench", "--", args @ ..] | ["bench", args @ ..] => bench(args),
         ["simulate", args @ ..] => simulate::run(args),
+        ["soak", args @ ..] => soak::run(args),
         ["install-check"] => install::check(),
         [] | ["help" | "--help" | "-h"] => {
             println!("{USAGE}");

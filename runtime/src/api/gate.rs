@@ -55,7 +55,8 @@ impl Caller {
         let Self { tenant, token } = self;
         let terms = tenant.terms();
         if terms.suspended && token.rights.role != Role::Admin {
-            refuse!(TenantSuspended, "the tenant `{}` is suspended: ask the admin", tenant.name);
+            let why = terms.suspended_because.as_ref().map_or(String::new(), |why| format!(" ({why})"));
+            refuse!(TenantSuspended, "the tenant `{}` is suspended{why}: ask the admin", tenant.name);
         }
         if route.need == Need::Submit { tenant.check_rate(terms.max_requests_per_second) } else { Ok(()) }
     }

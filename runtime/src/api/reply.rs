@@ -1,9 +1,11 @@
 //! Answers: JSON, stored bytes, and errors as RFC 9457 problem documents.
 
 use bytes::Bytes;
-use http_body_util::{Either, Full, combinators::UnsyncBoxBody};
+use futures_util::{Stream, TryStreamExt};
+use http_body_util::{BodyExt, Either, Full, StreamBody, combinators::UnsyncBoxBody};
 use hyper::{
     StatusCode,
+    body::Frame,
     header::{self, HeaderValue},
 };
 use schemars::JsonSchema;
@@ -21,6 +23,8 @@ pub struct Reply {
     status: StatusCode,
     content_type: &'static str,
     body: Bytes,
+    /// In the place of `body`.
+    stream: Option<UnsyncBoxBody<Bytes, std::io::Error>>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -50,13 +54,18 @@ impl Reply {
     pub fn json(value: &impl Serialize) -> Self {
         let mut body = Vec::with_capacity(512);
         match serde_json::to_writer(&mut body, value) {
-            Ok(()) => Self { status: StatusCode::OK, content_type: "application/json", body: body.into() },
+            Ok(()) => Self { content_type: "application/json", ..Self::bytes(body.into()) },
             Err(error) => crate::store::damaged(error).into(),
         }
     }
 
     pub fn bytes(body: Bytes) -> Self {
-        Self { status: StatusCode::OK, content_type: "application/octet-stream", body }
+        Self { status: StatusCode::OK, content_type: "application/octet-stream", body, stream: None }
+    }
+
+    /// An error among the chunks breaks the connection.
+    pub fn stream(chunks: impl Stream<Item = std::io::Result<Bytes>> + Send + 'static) -> Self {
+        Self { stream: Some(StreamBody::new(chunks.map_ok(Frame::data)).boxed_unsync()), ..Self::bytes(Bytes::new()) }
     }
 
     pub fn problem(error: &Error, units: Option<&[UnitView]>) -> Self {
@@ -90,7 +99,7 @@ impl Reply {
             Some(reservation) => Bytes::from_owner(Counted { body: self.body, _reservation: reservation }),
             None => self.body,
         };
-        let mut response = Response::new(Either::Left(Full::new(body)));
+        let mut response = Response::new(self.stream.map_or(Either::Left(Full::new(body)), Either::Right));
         *response.status_mut() = self.status;
         let headers = response.headers_mut();
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(self.content_type));

@@ -5,7 +5,7 @@ use std::{fmt::Write, path::Path};
 use anyhow::{Context, bail};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
-use hyper::{Method, StatusCode, client::conn::http1::SendRequest, header};
+use hyper::{Method, StatusCode, body::Incoming, client::conn::http1::SendRequest, header};
 use serde_json::Value;
 
 use crate::{
@@ -18,8 +18,8 @@ use crate::{
 pub const URL_FILE: &str = "url";
 
 pub struct Client {
-    url: String,
-    token: String,
+    pub url: String,
+    pub token: String,
     pub tenant: Option<String>,
     /// PEM certificates to trust instead of the system's.
     pub ca: Option<String>,
@@ -82,7 +82,16 @@ impl Request {
     }
 }
 
+fn no_answer(error: hyper::Error) -> anyhow::Error {
+    anyhow::anyhow!("no answer came, so the outcome is unknown: {}", with_causes(&error))
+}
+
 impl Response {
+    async fn gather(response: hyper::Response<Incoming>) -> anyhow::Result<Self> {
+        let status = response.status();
+        Ok(Self { status, body: response.into_body().collect().await.map_err(no_answer)?.to_bytes() })
+    }
+
     pub fn json(&self) -> anyhow::Result<Value> {
         serde_json::from_slice(&self.body).with_context(|| {
             format!(
@@ -136,6 +145,23 @@ impl Client {
     }
 
     pub async fn send(&mut self, request: Request) -> anyhow::Result<Response> {
+        Response::gather(self.begin(request).await?).await
+    }
+
+    /// Passes a successful answer on to `out` as it arrives.
+    pub async fn download(&mut self, request: Request, mut out: impl std::io::Write) -> anyhow::Result<()> {
+        let mut response = self.begin(request).await?;
+        if !response.status().is_success() {
+            return Response::gather(response).await?.success().map(drop);
+        }
+        while let Some(frame) = response.frame().await {
+            let frame = frame.map_err(|error| anyhow::anyhow!("the answer broke off: {}", with_causes(&error)))?;
+            out.write_all(frame.data_ref().map_or(&[], |data| data))?;
+        }
+        Ok(())
+    }
+
+    async fn begin(&mut self, request: Request) -> anyhow::Result<hyper::Response<Incoming>> {
         let Request { method, target, headers, body } = request.header("tidegate-tenant", self.tenant.clone());
         let builder = hyper::Request::builder().method(method).uri(format!("{}{target}", self.url));
         let builder =
@@ -162,13 +188,7 @@ impl Client {
             }
         };
         net::to_origin_form(&mut request);
-        let round_trip = async {
-            let response = sender.send_request(request).await?;
-            Ok(Response { status: response.status(), body: response.into_body().collect().await?.to_bytes() })
-        };
-        round_trip.await.map_err(|error: hyper::Error| {
-            anyhow::anyhow!("no answer came, so the outcome is unknown: {}", with_causes(&error))
-        })
+        sender.send_request(request).await.map_err(no_answer)
     }
 
     pub async fn json(&mut self, request: Request) -> anyhow::Result<Value> {

@@ -45,7 +45,7 @@ enum Cause {
 
 /// What an alert's function is offered, and the record of an alert that is out.
 #[derive(Clone, Serialize, Deserialize)]
-struct Alert {
+pub struct Alert {
     cause: Cause,
     scope: String,
     count: u64,

@@ -23,10 +23,12 @@ use crate::{
 
 /// Erasing so much payload takes about as long as erasing a row.
 const BYTES_PER_EFFORT: u64 = 8 << 10;
+/// Twice the units of the largest commit by default.
+const MOST_EFFORT: u64 = 20_000;
 
 /// TIDs confirmed in bulk: all that were submitted up to a time.
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Confirmations {
+pub struct Confirmations {
     of_everyone: Time,
     by_principal: BTreeMap<Principal, Time>,
     /// Remembered TIDs that they cover may still be stored.
@@ -38,6 +40,12 @@ pub struct Expiry {
     pub next: Time,
     confirmations: Confirmations,
     sweep_from: Key,
+    /// More was confirmed after the sweep had begun. Starting it over each time, it might never reach its end.
+    sweeps_again: bool,
+    /// How many units and log entries there had been at the last round.
+    made: u64,
+    /// The last round left work undone.
+    is_behind: bool,
     /// Where each index was left, to skip what has been deleted but not yet folded.
     cursors: [Key; 5],
 }
@@ -90,12 +98,8 @@ impl Engine {
         *mark = before.max(*mark);
         confirmations.needs_sweep = true;
         self.write_json(Space::Confirmations.key(), &confirmations)?;
-        self.expiry = Expiry {
-            confirmations,
-            next: self.now,
-            sweep_from: Key::new(),
-            cursors: std::mem::take(&mut self.expiry.cursors),
-        };
+        (self.expiry.confirmations, self.expiry.next) = (confirmations, self.now);
+        self.expiry.sweeps_again = !self.expiry.sweep_from.is_empty();
         let whose = principal.map_or("all".into(), |principal| format!("{principal}'s"));
         self.audit(actor, "confirm", format!("confirmed {whose} TIDs from before {before}"), Entry::default())?;
         Ok(before)
@@ -105,22 +109,33 @@ impl Engine {
         if self.expiry.next > self.now {
             return Ok(());
         }
-        let mut has_more = self.sweep_confirmed()?;
+        // A round comes once for each round of requests, however much those have brought, so it must outdo them.
+        let made = self.meta.last_seq + self.meta.last_log_id;
+        let news = made - std::mem::replace(&mut self.expiry.made, made);
+        let effort = (if self.expiry.is_behind { 2 * news.min(MOST_EFFORT / 2) } else { 0 } as usize).max(ROWS_AT_ONCE);
+        let mut has_more = self.sweep_confirmed(effort)?;
         for (index, status) in Status::FINISHED.into_iter().enumerate() {
             let finished_at = |key: &Key, _: &[u8]| Ok(Time(keys::number_at(key, 1)));
-            has_more |= self.expire_rows(index, keys::with_status(status), finished_at, |engine, key, _| {
+            has_more |= self.expire_rows(index, effort, keys::with_status(status), finished_at, |engine, key, _| {
                 engine.forget_unit(keys::number_at(key, 0))
             })?;
         }
-        has_more |=
-            self.expire_rows(3, Space::Log.key(), |_, entry| Ok(decode_json::<Entry>(entry)?.at), |_, _, _| Ok(1))?;
+        has_more |= self.expire_rows(
+            3,
+            effort,
+            Space::Log.key(),
+            |_, entry| Ok(decode_json::<Entry>(entry)?.at),
+            |_, _, _| Ok(1),
+        )?;
         has_more |= self.expire_rows(
             4,
+            effort,
             Space::ReceiptExpiry.key(),
             |key, _| Ok(Time(keys::number_at(key, 1))),
             |engine, _, row| engine.forget_receipts(row),
         )?;
         let pause = Span((self.settings.history.0 / 4).clamp(100, 60_000));
+        self.expiry.is_behind = has_more;
         self.expiry.next = if has_more { self.now } else { self.now + pause };
         Ok(())
     }
@@ -129,13 +144,14 @@ impl Engine {
     fn expire_rows(
         &mut self,
         cursor: usize,
+        most_effort: usize,
         prefix: Key,
         time_of: impl Fn(&Key, &[u8]) -> Result<Time>,
         mut forget: impl FnMut(&mut Self, &Key, &[u8]) -> Result<usize>,
     ) -> Result<bool> {
         const STRETCH: usize = 64;
         let mut effort = 0;
-        while effort < ROWS_AT_ONCE {
+        while effort < most_effort {
             let rows = self.db.rows(&prefix, &self.expiry.cursors[cursor], if effort == 0 { 1 } else { STRETCH })?;
             for (key, value) in &rows {
                 if time_of(key, value)? + self.settings.history >= self.now {
@@ -144,7 +160,7 @@ impl Engine {
                 effort += forget(self, key, value)?.max(1);
                 self.db.delete(key.clone())?;
                 self.expiry.cursors[cursor] = after(key);
-                if effort >= ROWS_AT_ONCE {
+                if effort >= most_effort {
                     break;
                 }
             }
@@ -169,11 +185,11 @@ impl Engine {
         Ok(1 + unit.notes as usize + (bytes_before.saturating_sub(self.stored_bytes()) / BYTES_PER_EFFORT) as usize)
     }
 
-    fn sweep_confirmed(&mut self) -> Result<bool> {
+    fn sweep_confirmed(&mut self, effort: usize) -> Result<bool> {
         if !self.expiry.confirmations.needs_sweep {
             return Ok(false);
         }
-        let rows = self.db.rows(&Space::Tid.key(), &self.expiry.sweep_from, ROWS_AT_ONCE)?;
+        let rows = self.db.rows(&Space::Tid.key(), &self.expiry.sweep_from, effort)?;
         for (key, record) in &rows {
             if matches!(decode(record)?, TidRecord::Remembered { principal, submitted_at, .. } if self.expiry.confirms(&principal, submitted_at))
             {
@@ -182,6 +198,10 @@ impl Engine {
         }
         if let Some((last, _)) = rows.last() {
             self.expiry.sweep_from = after(last);
+            return Ok(true);
+        }
+        self.expiry.sweep_from.clear();
+        if std::mem::take(&mut self.expiry.sweeps_again) {
             return Ok(true);
         }
         self.expiry.confirmations.needs_sweep = false;

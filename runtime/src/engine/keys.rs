@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// The numbers are part of the store's format.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Space {
     Identity = 0,
     Meta = 1,
@@ -70,6 +70,39 @@ pub enum Space {
 }
 
 impl Space {
+    pub const ALL: [Self; 30] = [
+        Self::Identity,
+        Self::Meta,
+        Self::Settings,
+        Self::Tid,
+        Self::Unit,
+        Self::Blob,
+        Self::Note,
+        Self::Status,
+        Self::Queue,
+        Self::Entry,
+        Self::Ready,
+        Self::Due,
+        Self::Row,
+        Self::Module,
+        Self::Version,
+        Self::Wasm,
+        Self::Registration,
+        Self::Destination,
+        Self::Lock,
+        Self::Log,
+        Self::Sender,
+        Self::Receipt,
+        Self::ReceiptExpiry,
+        Self::Unconfirmed,
+        Self::Alert,
+        Self::Confirmations,
+        Self::Pipeline,
+        Self::PipelineFiles,
+        Self::Step,
+        Self::Timer,
+    ];
+
     pub fn key(self) -> Key {
         Key::from_slice(&[self as u8])
     }

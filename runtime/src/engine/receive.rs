@@ -38,8 +38,8 @@ const MOST_FLOORS: usize = 1000;
 
 /// A tenant that sends to us with the token of one principal.
 #[derive(Serialize, Deserialize)]
-struct Sender {
-    number: u64,
+pub struct Sender {
+    pub number: u64,
     peer: Peer,
     principal: Principal,
     /// Its restored self, which is refused until an operator accepts it.
@@ -58,7 +58,7 @@ pub struct SenderView {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Receipt {
+pub struct Receipt {
     incarnation: PeerId,
     source_seq: Seq,
     generation: u32,

@@ -38,7 +38,7 @@ pub enum TimerAction {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Stored {
+pub struct Stored {
     settings: Timer,
     /// Who saved it, and so whose units it submits.
     principal: Principal,

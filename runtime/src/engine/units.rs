@@ -72,7 +72,7 @@ impl DerefMut for Open {
     }
 }
 
-fn status_key(unit: &Unit) -> Key {
+pub fn status_key(unit: &Unit) -> Key {
     keys::status(unit.status(), unit.finished_at, unit.seq)
 }
 

@@ -209,7 +209,8 @@ impl Node {
         let _turn = self.catalogue_turn().await?;
         let tenant = self.tenant(name)?;
         let TenantView { name, created_at, terms } = self.tenant_view(&tenant);
-        let stored = Stored { id: tenant.id, name, created_at, terms: patched(&terms, json)? };
+        let mut stored = Stored { id: tenant.id, name, created_at, terms: patched(&terms, json)? };
+        stored.terms.suspended_because.take_if(|_| !stored.terms.suspended);
         stored.terms.check()?;
         self.commit(vec![put(TENANT, stored.name.as_bytes(), &stored)])?;
         tenant.set_terms(stored.terms);

@@ -52,7 +52,7 @@ impl Tenant {
         let checkpoints = &self.services.checkpoints;
         let is_behind =
             || checkpoints.unfolded_bytes.load(Relaxed) > 2 * self.services.config.checkpoint_after.0 as usize;
-        while is_behind() {
+        while is_behind() && !self.services.disk.is_full() {
             let shrank = checkpoints.shrank.notified();
             if !is_behind() || self.with(Flush::Later, |state| Ok(state.unfolded_bytes)).unwrap_or(0) < MODEST_BYTES {
                 return;
@@ -70,6 +70,9 @@ impl Node {
 
     /// Returns when all that was committed before the call is in the tables.
     pub async fn checkpoint(self: &Arc<Self>) -> Result<()> {
+        if self.services.disk.is_full() {
+            return self.services.check_space();
+        }
         // A task of its own, since it must not stop halfway when a request that asked for it goes away.
         let node = self.clone();
         let task = tokio::spawn(async move { node.fold_all().await.inspect_err(|error| node.services.fail(error)) });

@@ -1,7 +1,7 @@
 //! One process of a system. It drives each tenant's engine, and connects it to the store, the sandbox and delivery.
 
 mod attendant;
-mod backup;
+pub mod backup;
 mod catalogue;
 mod catalogue_turn;
 mod checkpoint;
@@ -9,6 +9,7 @@ mod cluster;
 mod commands;
 mod config;
 mod deliveries;
+mod disk;
 mod folders;
 mod journal;
 mod outbox;
@@ -28,7 +29,6 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use bytesize::ByteSize;
 use parking_lot::RwLock;
 use tokio::sync::{Notify, watch};
 
@@ -75,7 +75,7 @@ pub struct Services {
     /// Or why there is none now.
     store: watch::Sender<Result<Arc<dyn Store>>>,
     tenant_closed: Notify,
-    is_low_on_space: AtomicBool,
+    disk: disk::Disk,
     sandbox: Sandbox,
     journal: journal::Journal,
     workers: workers::Workers,
@@ -108,30 +108,9 @@ impl Services {
         });
     }
 
-    /// A checkpoint needs room before it can free any.
-    fn space_reserve(&self) -> ByteSize {
-        ByteSize(self.config.checkpoint_after.0.saturating_mul(2))
-    }
-
-    fn measure_space(&self) {
-        if self.config.store.is_some() {
-            return;
-        }
-        let free =
-            rustix::fs::statvfs(&self.config.data).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
-        self.is_low_on_space.store(free < self.space_reserve().0, Relaxed);
-    }
-
-    /// For new work. What is stored already still runs, and operators can still act.
+    /// For new work. Operators can act whatever it says.
     pub fn check_space(&self) -> Result<()> {
-        if self.is_low_on_space.load(Relaxed) {
-            refuse!(
-                Unavailable,
-                "the disk has less than {} free, which is kept for checkpoints: make room, then send the request again",
-                self.space_reserve()
-            );
-        }
-        Ok(())
+        self.disk.check()
     }
 
     async fn store_failed(&self) {
@@ -175,7 +154,7 @@ impl Node {
         let services = Arc::new(Services {
             store: watch::Sender::new(Err(Code::Unavailable.because("the store is not open yet"))),
             tenant_closed: Notify::new(),
-            is_low_on_space: AtomicBool::new(false),
+            disk: disk::Disk::new(&config),
             journal: journal::Journal::default(),
             workers: workers::Workers::default(),
             checkpoints: checkpoint::Checkpoints::default(),
@@ -185,7 +164,6 @@ impl Node {
             limits,
             config,
         });
-        services.measure_space();
         journal::start(&services)?;
         workers::start(&services)?;
         let node = Arc::new(Self {
@@ -206,6 +184,9 @@ impl Node {
         };
         begin.await.inspect_err(|_| node.close_store())?;
         tokio::spawn(node.clone().look_after_store());
+        if !node.is_in_cluster() && node.given_store.is_none() {
+            tokio::spawn(node.clone().watch_disk());
+        }
         Ok(node)
     }
 
@@ -216,7 +197,10 @@ impl Node {
             self.tenants().iter().for_each(|tenant| self.renew_tenant(tenant));
         }
         self.catalogue.write().position = None;
-        let open = || self.folder.open_store(&self.services.config, Some(self.url()));
+        let open = || match self.is_in_cluster() {
+            true => self.folder.open_store(&self.services.config, Some(self.url())),
+            false => self.services.disk.open_store(),
+        };
         let store = self.given_store.clone().map_or_else(|| tokio::task::block_in_place(open), Ok)?;
         self.services.store.send_replace(Ok(store.clone())).ok();
         let loaded = match store.shared() {
@@ -265,7 +249,6 @@ impl Node {
                 }
             }
             self.checkpoint().await.ok();
-            services.measure_space();
         }
     }
 
@@ -288,7 +271,8 @@ impl Node {
         if self.is_draining() {
             refuse!(Unavailable, "this node is shutting down");
         }
-        self.services.store()?.check_lease()
+        self.services.store()?.check_lease()?;
+        if self.services.disk.is_full() { self.services.check_space() } else { Ok(()) }
     }
 
     /// Starts no more work, and answers those who wait.
@@ -300,7 +284,7 @@ impl Node {
     /// Units that are still running have had no effect, and run again after the next start.
     pub async fn close(self: &Arc<Self>) -> Result<()> {
         let _moving = self.cluster.moving.lock().await;
-        let folded = self.checkpoint().await;
+        let folded = if self.services.disk.is_full() { Ok(()) } else { self.checkpoint().await };
         let _turn = self.services.checkpoints.turn.lock().await;
         self.close_store();
         folded.map(drop)

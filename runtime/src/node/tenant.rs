@@ -126,7 +126,7 @@ impl Tenant {
             system: config.name.clone(),
             tenant: self.name.clone(),
             limits: limits.clone(),
-            terms: self.terms(),
+            terms: self.engine_terms(),
         };
         let mut engine = Engine::open(db, config, now(), u128::from_le_bytes(random()))?;
         engine.keep_spans(self.services.config.otlp_endpoint.is_some());
@@ -283,9 +283,14 @@ impl Tenant {
     }
 
     pub(super) fn set_terms(&self, terms: Terms) {
-        let terms = Arc::new(terms);
-        *self.terms.write() = terms.clone();
-        self.tell(|engine| engine.set_terms(terms));
+        *self.terms.write() = Arc::new(terms);
+        self.tell(|engine| engine.set_terms(self.engine_terms()));
+    }
+
+    /// On a full disk the engine does nothing by itself, which leaves the last room to operators.
+    fn engine_terms(&self) -> Arc<Terms> {
+        let terms = self.terms();
+        if self.services.disk.is_full() { Arc::new(Terms { suspended: true, ..(*terms).clone() }) } else { terms }
     }
 
     /// Counts a request against the tenant's share of connections and memory.

@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 pub use layer::Layer;
 pub use partition::Partition;
 pub use postgres::{Applicant, LONGEST_KEY, Member, NodeId, PostgresStore, Roster, StoreUrl};
-pub use redb_store::RedbStore;
+pub use redb_store::{Losses, RedbStore};
 
 use crate::model::{Code, Error, Result};
 
