@@ -72,6 +72,9 @@ fn a_unit_that_is_due_is_the_oldest_even_behind_many_that_are_not() {
     assert_eq!(oldest(), json!(null));
     let due = server.submit([fine("", &["Q"])]).expect(202);
     assert_eq!(oldest(), due["units"][0]["submitted_at"]);
+    server.post("bulk/units/park", json!({"queue": "Q"})).expect(200);
+    let failed = fails(&server, "probe.fail", json!({"message": "no"}), "no");
+    assert_eq!(oldest(), failed["submitted_at"]);
 }
 
 #[test]

@@ -82,7 +82,7 @@ const OF_TENANTS: &[Metric<Figures, Vec<Sample>>] = &[
     Metric {
         name: "tidegate_oldest_waiting_seconds",
         kind: Gauge,
-        help: "How long the oldest queued or retrying unit has been due",
+        help: "How long the oldest queued, retrying or failed unit has been due",
         read: |figures| vec![(None, seconds(figures.oldest_age))],
     },
     Metric {

@@ -33,12 +33,12 @@ pub struct DestinationFigures {
 }
 
 impl Engine {
-    /// Since when the oldest unit that is queued or retrying has been due, which may lie ahead. Where very many
-    /// older units are not due yet, it is the oldest of some that are ready.
+    /// Since when the oldest unit that is queued, retrying or failed has been due, which may lie ahead. Where very
+    /// many older units are not due yet, it is the oldest of some that are ready.
     pub(super) fn oldest_waiting(&self) -> Result<Option<Time>> {
         let mut oldest = Time::NEVER;
         for (status, count) in self.meta.by_status() {
-            if count == 0 || !matches!(status, Status::Queued | Status::Retrying) {
+            if count == 0 || !matches!(status, Status::Queued | Status::Retrying | Status::Failed) {
                 continue;
             }
             for (key, _) in self.db.rows(&keys::with_status(status), &[], UNITS_TRIED)? {

@@ -60,7 +60,7 @@ pub struct Totals {
     pub queues: u64,
     pub locks: u64,
     pub failure_groups: u64,
-    /// Of the units that are due, and queued or retrying.
+    /// Of the units that are due, and queued, retrying or failed.
     pub oldest_waiting_since: Option<Time>,
 }
 
