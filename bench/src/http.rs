@@ -6,6 +6,8 @@ use serde_json::Value;
 
 use crate::load;
 
+pub const JSON: Option<&str> = Some("application/json");
+
 /// Whether `input` holds a whole answer. Any status but 200 is an error.
 pub fn is_acknowledged(input: &[u8]) -> Result<bool> {
     match parse(input)? {
@@ -42,6 +44,10 @@ pub struct Client {
 }
 
 impl Client {
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
     pub fn get(&self, path: &str) -> Result<Value> {
         self.find(path)?.with_context(|| format!("GET {path} was answered with 404"))
     }
@@ -55,11 +61,25 @@ impl Client {
     }
 
     pub fn send_json(&self, method: &str, path: &str, body: &Value) -> Result<Value> {
-        self.send(method, path, Some("application/json"), body.to_string().as_bytes())
+        self.send(method, path, JSON, body.to_string().as_bytes())
     }
 
     pub fn send(&self, method: &str, path: &str, content_type: Option<&str>, body: &[u8]) -> Result<Value> {
         success(method, path, self.request(method, path, content_type, body)?)
+    }
+
+    /// The body of an answer that must have this status. It is not parsed, so that a clock can stop first.
+    pub fn expect(
+        &self,
+        wanted: u16,
+        method: &str,
+        path: &str,
+        content_type: Option<&str>,
+        body: &[u8],
+    ) -> Result<Vec<u8>> {
+        let (status, body) = self.request(method, path, content_type, body)?;
+        ensure!(status == wanted, "{method} {path} was answered with {status}, not {wanted}: {}", excerpt(&body));
+        Ok(body)
     }
 
     /// The header lines that every request to this server carries.

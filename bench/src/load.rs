@@ -24,8 +24,8 @@ pub struct Tally {
 }
 
 pub struct Generator<'a> {
-    ledger: &'a dyn Ledger,
-    workload: Workload,
+    pub ledger: &'a dyn Ledger,
+    pub workload: Workload,
     poll: Poll,
     connections: Vec<Connection>,
     rng: fastrand::Rng,
@@ -96,7 +96,7 @@ impl<'a> Generator<'a> {
         let connection = &mut self.connections[index];
         connection.postings.clear();
         for _ in 0..self.workload.postings_per_request() {
-            connection.postings.push(Posting::random(&mut self.rng, self.workload.accounts()));
+            connection.postings.push(Posting::random(&mut self.rng, self.workload));
         }
         self.ledger.encode(&connection.postings, &mut connection.unsent);
         connection.sent_at = Instant::now();
@@ -171,7 +171,7 @@ pub fn exchange(
     process::check_interrupt()?;
     stream.write_all(request).context("sending a request")?;
     let mut answer = Vec::new();
-    let mut buffer = [0; 16 * 1024];
+    let mut buffer = [0; 64 * 1024];
     while !is_complete(&answer)? {
         let read = stream.read(&mut buffer).context("waiting for an answer")?;
         ensure!(read > 0, "the server closed a connection");

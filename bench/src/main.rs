@@ -1,14 +1,17 @@
 //! Runs the same durable, exactly-once work on Tidegate and on its peers, one system at a time,
 //! and prints the figures and their ratios. `README.md` describes the method.
 
+mod chart;
 mod http;
 mod load;
 mod measure;
 mod options;
+mod postings;
 mod process;
 mod report;
+mod server;
 mod systems;
-mod tenants;
+mod targets;
 mod tools;
 mod usage;
 mod workload;
@@ -21,7 +24,6 @@ use clap::Parser;
 use crate::options::Options;
 use crate::report::Report;
 use crate::tools::Tools;
-use crate::workload::Workload;
 
 fn main() -> ExitCode {
     match run(Options::parse()) {
@@ -47,20 +49,15 @@ fn run(options: Options) -> Result<()> {
         system.install(&tools)?;
     }
 
-    let mut report = Report::default();
-    for (workload, system) in plan {
-        eprintln!("{workload} on {system}");
-        let outcome = match workload {
-            Workload::ManyTenants => tenants::measure(&tools).map(|memory| report.tenants = Some(memory)),
-            _ => measure::run(system, workload, &tools, &options).map(|row| report.rows.push(row)),
-        };
-        process::check_interrupt()?;
-        if let Err(error) = outcome {
-            eprintln!("  failed: {error:#}");
-            report.failures.push(format!("{workload} on {system}: {error:#}"));
-        }
+    let mut report = Report::new(options.scale);
+    let (postings, others): (Vec<_>, Vec<_>) = plan.into_iter().partition(|(workload, _)| workload.is_postings());
+    let rows = postings::run(&postings, &tools, &options, &mut report)?;
+    if let Some(path) = &options.chart {
+        report.attempt("the chart", |_| chart::write(&rows, path))?;
     }
-    report.print();
-    ensure!(report.failures.is_empty(), "{} of the runs failed", report.failures.len());
-    Ok(())
+    for (workload, system) in others {
+        let name = format!("{workload} on {system}");
+        report.attempt(&name, |report| targets::run(workload, &tools, &options, report))?;
+    }
+    report.finish()
 }

@@ -1,5 +1,5 @@
-//! One workload on one system: a sweep for its best connection count, the measured run on a fresh
-//! store, and the check that it did exactly the work that it acknowledged.
+//! One stream of postings on one system: the sweep for its best connection count, a measured run,
+//! and the check that it did exactly the work that it acknowledged.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -13,66 +13,69 @@ use crate::tools::Tools;
 use crate::workload::{Account, Record, Workload};
 use crate::{process, usage};
 
-const WARM_UP: Duration = Duration::from_millis(300);
-const SWEEP_STEP: Duration = Duration::from_millis(1500);
 const EXTRA_STEPS: usize = 2;
 /// Time for start-up work to end before idle memory is read.
-const REST: Duration = Duration::from_millis(300);
+const REST: Duration = Duration::from_millis(200);
 
-pub struct Row {
-    pub system: System,
-    pub workload: Workload,
-    pub connections: usize,
+pub struct Run {
     /// Postings a second.
     pub rate: f64,
     /// Latencies of a request.
     pub p50: Duration,
     pub p99: Duration,
     pub memory: usage::Memory,
-    /// How many checkpoints each Tidegate system finished in the measured time.
-    pub checkpoints: Vec<u64>,
+    /// The fewest that a Tidegate system finished in the measured time.
+    pub checkpoints: Option<u64>,
 }
 
-pub fn run(system: System, workload: Workload, tools: &Tools, options: &Options) -> Result<Row> {
-    let connections = match options.connections {
-        _ if workload.has_one_client() => 1,
-        Some(connections) => connections.get(),
-        None => sweep(system, workload, tools)?,
-    };
+pub fn on_empty_store(
+    system: System,
+    workload: Workload,
+    connections: usize,
+    tools: &Tools,
+    options: &Options,
+) -> Result<Run> {
+    let ledger = &*system.start(workload, tools)?;
+    run(&mut Generator::connect(ledger, workload, connections)?, options)
+}
 
+pub fn run(generator: &mut Generator, options: &Options) -> Result<Run> {
+    let (ledger, pids) = (generator.ledger, generator.ledger.pids());
     // Earlier runs and builds leave dirty pages, which this run's fsyncs would have to wait for.
     process::sync_disks();
-    let ledger = &*system.start(workload, tools)?;
-    let pids = ledger.pids();
     thread::sleep(REST);
     let idle = usage::memory(&pids);
 
-    let mut generator = warm_up(ledger, workload, connections)?;
+    timed(generator, options.duration() / 10)?;
     let before = ledger.checkpoints()?;
-    eprintln!("  measuring for {} s, connections: {connections}, process ids: {pids:?}", options.seconds);
-    let duration = Duration::from_secs(options.seconds);
-    let (outcome, peak) = usage::peak_memory(&pids, || timed(&mut generator, ledger, workload, duration));
+    // A median needs less time than a rate that is to last.
+    let duration = options.duration() / if generator.workload == Workload::OneClient { 3 } else { 1 };
+    eprintln!("  measuring for {duration:.1?}, process ids: {pids:?}");
+    let (outcome, peak) = usage::peak_memory(&pids, || timed(generator, duration));
     let (rate, mut latencies) = outcome?;
-    let checkpoints = ledger.checkpoints()?.iter().zip(before).map(|(after, before)| after - before).collect();
+    let checkpoints = ledger.checkpoints()?.iter().zip(before).map(|(after, before)| after - before).min();
 
     verify(ledger, &generator.tally)?;
     latencies.sort_unstable();
     let (p50, p99) = (percentile(&latencies, 50), percentile(&latencies, 99));
     eprintln!("  {rate:.0}/s, p50 {p50:.2?}, p99 {p99:.2?}; the balances are right");
-    Ok(Row { system, workload, connections, rate, p50, p99, memory: usage::Memory { idle, peak }, checkpoints })
+    Ok(Run { rate, p50, p99, memory: usage::Memory { idle, peak }, checkpoints })
 }
 
-/// The connection count with the highest rate.
-fn sweep(system: System, workload: Workload, tools: &Tools) -> Result<usize> {
+/// The connection count with the highest rate, unless the workload or a flag fixes it.
+pub fn best_connections(system: System, workload: Workload, tools: &Tools, options: &Options) -> Result<usize> {
+    let counts = match (system.connection_counts(workload), options.connections) {
+        (_, Some(fixed)) if !workload.has_one_client() => return Ok(fixed.get()),
+        (&[only], _) => return Ok(only),
+        (counts, _) => counts,
+    };
     let ledger = &*system.start(workload, tools)?;
-    let counts = system.connection_counts(workload);
-    warm_up(ledger, workload, counts[0])?;
     let rate_with = |connections| -> Result<(f64, usize)> {
-        let mut generator = Generator::connect(ledger, workload, connections)?;
-        let (rate, _) = timed(&mut generator, ledger, workload, SWEEP_STEP)?;
+        let (rate, _) = timed(&mut Generator::connect(ledger, workload, connections)?, options.duration() / 5)?;
         eprintln!("  sweep: {rate:.0}/s with {connections}");
         Ok((rate, connections))
     };
+    timed(&mut Generator::connect(ledger, workload, counts[0])?, options.duration() / 10)?;
     let mut steps = counts.iter().copied().map(rate_with).collect::<Result<Vec<_>>>()?;
     // A slower disk wants more connections than the list has, so go on while the rate clearly climbs.
     for _ in 0..EXTRA_STEPS {
@@ -84,23 +87,12 @@ fn sweep(system: System, workload: Workload, tools: &Tools) -> Result<usize> {
     Ok(steps.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)).expect("the list is not empty").1)
 }
 
-fn warm_up(ledger: &dyn Ledger, workload: Workload, connections: usize) -> Result<Generator<'_>> {
-    let mut generator = Generator::connect(ledger, workload, connections)?;
-    timed(&mut generator, ledger, workload, WARM_UP)?;
-    Ok(generator)
-}
-
 /// The rate and the latencies. The clock runs until the system has settled what it put off.
-fn timed(
-    generator: &mut Generator,
-    ledger: &dyn Ledger,
-    workload: Workload,
-    duration: Duration,
-) -> Result<(f64, Vec<Duration>)> {
+fn timed(generator: &mut Generator, duration: Duration) -> Result<(f64, Vec<Duration>)> {
     let start = Instant::now();
     let latencies = generator.run(duration)?;
-    ledger.settle()?;
-    let postings = latencies.len() * workload.postings_per_request();
+    generator.ledger.settle()?;
+    let postings = latencies.len() * generator.workload.postings_per_request();
     Ok((postings as f64 / start.elapsed().as_secs_f64(), latencies))
 }
 

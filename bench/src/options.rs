@@ -3,6 +3,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
 
@@ -22,8 +23,20 @@ pub struct Options {
     workloads: Vec<Workload>,
 
     /// How long each measured run sends requests
-    #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u64).range(1..=86_400))]
-    pub seconds: u64,
+    #[arg(long, default_value_t = 3.0, value_parser = positive)]
+    seconds: f64,
+
+    /// How many measured runs a median is taken of
+    #[arg(long, default_value = "3")]
+    pub runs: NonZeroUsize,
+
+    /// Multiplies the sizes and durations; 0.01 is a quick trial
+    #[arg(long, default_value_t = 1.0, value_parser = positive)]
+    pub scale: f64,
+
+    /// Draw the rates beside the peers' in this SVG file
+    #[arg(long, value_name = "FILE")]
+    pub chart: Option<PathBuf>,
 
     /// Use this many connections and skip the sweep; workloads with one client keep their one
     #[arg(long)]
@@ -39,6 +52,15 @@ pub struct Options {
 }
 
 impl Options {
+    pub fn scaled(&self, size: usize) -> usize {
+        (size as f64 * self.scale).ceil() as usize
+    }
+
+    /// Of a measured run. A small scale leaves enough for some requests to be answered.
+    pub fn duration(&self) -> Duration {
+        Duration::from_secs_f64(self.seconds * self.scale.max(0.1))
+    }
+
     /// Ordered by workload, so that the figures of a ratio are taken close together in time.
     pub fn plan(&self) -> Vec<(Workload, System)> {
         let systems = chosen(&self.systems);
@@ -48,6 +70,10 @@ impl Options {
             .filter(|&(workload, system)| system.runs(workload))
             .collect()
     }
+}
+
+fn positive(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|&number| number > 0.0 && number <= 1e4).ok_or("must be above 0 and at most 10000")
 }
 
 fn chosen<T: ValueEnum + PartialEq>(named: &[T]) -> Vec<T> {

@@ -18,7 +18,7 @@ use crate::usage;
 
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
-const POLL: Duration = Duration::from_millis(20);
+const POLL: Duration = Duration::from_millis(10);
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
@@ -72,6 +72,7 @@ pub struct Process {
     name: String,
     log: PathBuf,
     stop_signal: c_int,
+    was_stopped: bool,
 }
 
 impl Process {
@@ -85,7 +86,7 @@ impl Process {
         // SAFETY: the closure makes one system call and allocates nothing, as is required after a fork.
         unsafe { command.pre_exec(move || check(libc::prctl(libc::PR_SET_PDEATHSIG, stop_signal as libc::c_ulong))) };
         let child = command.spawn().with_context(|| format!("starting {name}"))?;
-        Ok(Self { child, name, log: log.to_owned(), stop_signal })
+        Ok(Self { child, name, log: log.to_owned(), stop_signal, was_stopped: false })
     }
 
     /// Runs `command` to its end, which must be a success.
@@ -131,7 +132,8 @@ impl Process {
     }
 
     /// Signals only a child that has not been reaped, since after that its id may be a stranger's.
-    fn stop(&mut self) {
+    pub fn stop(&mut self) {
+        self.was_stopped |= self.is_running();
         if self.stop_signal != libc::SIGKILL && self.is_running() {
             kill(self.id(), self.stop_signal);
             let deadline = Instant::now() + STOP_TIMEOUT;
@@ -143,16 +145,17 @@ impl Process {
             for pid in usage::with_descendants(&[self.id()]) {
                 kill(pid, libc::SIGKILL);
             }
+            // Reaped here, so that its port and its locks are free when this returns.
+            let _ = self.child.wait();
         }
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let was_running = self.is_running();
         self.stop();
         let Ok(status) = self.child.wait() else { return };
-        let ended_well = status.success() || (was_running && status.signal() == Some(self.stop_signal));
+        let ended_well = status.success() || (self.was_stopped && status.signal() == Some(self.stop_signal));
         // The log is about to go with its scratch folder, so show it if it explains anything.
         let log = self.log_tail();
         if !ended_well || log.contains("panicked") {

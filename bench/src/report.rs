@@ -1,173 +1,84 @@
-//! The printed result: the figures, then Tidegate's ratios and targets, as Markdown tables.
-//! A line appears only when everything that it compares was measured in this run.
+//! The printed result, in Markdown: each part's table as soon as it is measured,
+//! and at the end the verdicts on all targets and the runs that failed.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use crate::measure::Row;
-use crate::systems::System::{self, Postgres, Redis, Restate, Tidegate};
-use crate::usage::Memory;
-use crate::workload::Workload::{self, *};
+use anyhow::{Result, ensure};
 
-/// With fewer, a run says little about the rate that Tidegate can keep up.
-const ENOUGH_CHECKPOINTS: u64 = 3;
-const NOISY_P99_MS: f64 = 25.0;
-const TENANTS_MB: f64 = 1_000.0;
-
-/// Tidegate's figure on the first workload, divided by the peer's on the second.
-const RATIOS: [(Workload, Figure, System, Workload, Goal); 17] = [
-    (ManyQueues, Figure::Rate, Restate, ManyQueues, Goal::AtLeast(5.0)),
-    (ManyQueues, Figure::Rate, Postgres, ManyQueues, Goal::Above(1.0)),
-    (ManyQueues, Figure::Rate, Redis, ManyQueues, Goal::None),
-    (ManyQueues, Figure::IdleMemory, Restate, ManyQueues, Goal::None),
-    (ManyQueues, Figure::PeakMemory, Restate, ManyQueues, Goal::None),
-    (OneQueue, Figure::Rate, Restate, OneQueue, Goal::AtLeast(50.0)),
-    (OneQueue, Figure::Rate, Postgres, OneQueue, Goal::None),
-    (OneQueue, Figure::Rate, Redis, OneQueue, Goal::None),
-    (OneClient, Figure::MedianLatency, Restate, OneClient, Goal::AtMost(1.0 / 3.0)),
-    (OneClient, Figure::MedianLatency, Postgres, OneClient, Goal::None),
-    (OneClient, Figure::MedianLatency, Redis, OneClient, Goal::None),
-    (Batched, Figure::Rate, Redis, Batched, Goal::None),
-    (BatchedReuse, Figure::Rate, Redis, Batched, Goal::None),
-    (RemoteManyQueues, Figure::Rate, Restate, ManyQueues, Goal::AtLeast(3.0)),
-    (RemoteOneQueue, Figure::Rate, Restate, OneQueue, Goal::AtLeast(3.0)),
-    (ForwardManyQueues, Figure::Rate, Restate, ManyQueues, Goal::AtLeast(3.0)),
-    (ForwardOneQueue, Figure::Rate, Restate, OneQueue, Goal::AtLeast(3.0)),
-];
+use crate::process;
+use crate::workload::Workload;
 
 #[derive(Clone, Copy)]
-enum Figure {
-    Rate,
-    MedianLatency,
-    IdleMemory,
-    PeakMemory,
-}
-
-impl Figure {
-    fn of(self, row: &Row) -> (&'static str, f64) {
-        match self {
-            Self::Rate => ("rate", row.rate),
-            Self::MedianLatency => ("p50", milliseconds(row.p50)),
-            Self::IdleMemory => ("idle memory", megabytes(row.memory.idle)),
-            Self::PeakMemory => ("peak memory", megabytes(row.memory.peak)),
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Goal {
+pub enum Goal {
     AtLeast(f64),
-    Above(f64),
     AtMost(f64),
     Under(f64),
     None,
 }
 
-impl Goal {
-    /// A line of the table of targets.
-    fn judge(self, workload: Workload, what: &str, value: f64, unit: &str) -> Vec<String> {
-        let target = match self {
-            Self::AtLeast(bound) => Some(("at least", bound, value >= bound)),
-            Self::Above(bound) => Some(("above", bound, value > bound)),
-            Self::AtMost(bound) => Some(("at most", bound, value <= bound)),
-            Self::Under(bound) => Some(("under", bound, value < bound)),
-            Self::None => None,
-        };
-        let (target, verdict) = target.map_or_else(Default::default, |(words, bound, met)| {
-            (format!("{words} {} {unit}", (bound * 1e3).round() / 1e3), if met { "met" } else { "MISSED" })
-        });
-        vec![workload.to_string(), what.to_owned(), format!("{value:.2} {unit}"), target, verdict.to_owned()]
-    }
-}
-
-#[derive(Default)]
 pub struct Report {
-    pub rows: Vec<Row>,
-    pub tenants: Option<Memory>,
-    pub failures: Vec<String>,
+    start: Instant,
+    verdicts: Vec<Vec<String>>,
+    failures: Vec<String>,
 }
 
 impl Report {
-    pub fn print(&self) {
-        let header = [
-            "Workload",
-            "System",
-            "Connections",
-            "Postings/s",
-            "p50 ms",
-            "p99 ms",
-            "Idle MB",
-            "Peak MB",
-            "Checkpoints",
-        ];
-        print_table(&header, &self.figures());
-        print_table(&["Workload", "Tidegate's", "Measured", "Target", "Verdict"], &self.targets());
-        println!();
-        let is_short = |row: &&Row| row.checkpoints.iter().any(|&count| count < ENOUGH_CHECKPOINTS);
-        let short: Vec<_> = self.rows.iter().filter(is_short).map(|row| row.workload.to_string()).collect();
-        if !short.is_empty() {
-            println!("Tidegate spanned fewer than {ENOUGH_CHECKPOINTS} checkpoints in: {}.", short.join(", "));
-            println!("Those runs do not show a rate that lasts. A higher --seconds spans more.");
+    pub fn new(scale: f64) -> Self {
+        if scale < 1.0 {
+            println!("This is a trial at {scale} of the full size. Its verdicts say nothing about the targets.");
         }
+        Self { start: Instant::now(), verdicts: Vec::new(), failures: Vec::new() }
+    }
+
+    /// A failure is noted and gives `None`, so that the other runs go on. Only an interrupt is an error.
+    pub fn attempt<T>(&mut self, name: &str, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
+        eprintln!("[{:.0} s] {name}", self.start.elapsed().as_secs_f64());
+        let outcome = work(self);
+        process::check_interrupt()?;
+        if let Err(error) = &outcome {
+            eprintln!("  failed: {error:#}");
+            self.failures.push(format!("{name}: {error:#}"));
+        }
+        Ok(outcome.ok())
+    }
+
+    /// Judges the median of `values`, one from each run.
+    pub fn judge(&mut self, workload: Workload, what: &str, values: &[f64], unit: &str, goal: Goal) {
+        let value = median(values);
+        let target = match goal {
+            Goal::AtLeast(bound) => Some(("at least", bound, value >= bound)),
+            Goal::AtMost(bound) => Some(("at most", bound, value <= bound)),
+            Goal::Under(bound) => Some(("under", bound, value < bound)),
+            Goal::None => None,
+        };
+        let (target, verdict) = target.map_or_else(Default::default, |(words, bound, met)| {
+            (format!("{words} {bound} {unit}"), if met { "met" } else { "MISSED" })
+        });
+        let measured = format!("{} {unit}", figure(value));
+        self.verdicts.push(vec![workload.to_string(), what.into(), measured, spread(values), target, verdict.into()]);
+    }
+
+    pub fn finish(self) -> Result<()> {
+        print_table("Targets", &["Workload", "Tidegate's", "Measured", "Spread", "Target", "Verdict"], &self.verdicts);
+        println!("\nThe benchmark took {:.0} s.", self.start.elapsed().as_secs_f64());
         for failure in &self.failures {
-            println!("FAILED: {failure}");
+            println!("\nFAILED: {failure}");
         }
-    }
-
-    fn figures(&self) -> Vec<Vec<String>> {
-        let memory = |memory: Memory| [memory.idle, memory.peak].map(|bytes| format!("{:.0}", megabytes(bytes)));
-        let mut lines = Vec::new();
-        for row in &self.rows {
-            let [idle, peak] = memory(row.memory);
-            lines.push(vec![
-                row.workload.to_string(),
-                row.system.version().map_or(row.system.to_string(), |version| format!("{} {version}", row.system)),
-                row.connections.to_string(),
-                format!("{:.0}", row.rate),
-                format!("{:.3}", milliseconds(row.p50)),
-                format!("{:.3}", milliseconds(row.p99)),
-                idle,
-                peak,
-                row.checkpoints.iter().map(u64::to_string).collect::<Vec<_>>().join(" and "),
-            ]);
-        }
-        if let Some([idle, peak]) = self.tenants.map(memory) {
-            let line = [&ManyTenants.to_string(), &Tidegate.to_string(), "", "", "", "", &idle, &peak, ""];
-            lines.push(line.map(str::to_owned).to_vec());
-        }
-        lines
-    }
-
-    fn targets(&self) -> Vec<Vec<String>> {
-        let mut lines = Vec::new();
-        for (workload, figure, peer, peer_workload, goal) in RATIOS {
-            if let (Some(ours), Some(theirs)) = (self.row(Tidegate, workload), self.row(peer, peer_workload)) {
-                let ((name, ours), (_, theirs)) = (figure.of(ours), figure.of(theirs));
-                lines.push(goal.judge(workload, &format!("{name} against {peer}"), ours / theirs, "x"));
-            }
-        }
-        if let Some(row) = self.row(Tidegate, NoisyNeighbour) {
-            lines.push(Goal::Under(NOISY_P99_MS).judge(NoisyNeighbour, "p99", milliseconds(row.p99), "ms"));
-        }
-        if let Some(memory) = self.tenants {
-            lines.push(Goal::Under(TENANTS_MB).judge(ManyTenants, "peak memory", megabytes(memory.peak), "MB"));
-        }
-        lines
-    }
-
-    fn row(&self, system: System, workload: Workload) -> Option<&Row> {
-        self.rows.iter().find(|row| row.system == system && row.workload == workload)
+        ensure!(self.failures.is_empty(), "{} of the runs failed", self.failures.len());
+        Ok(())
     }
 }
 
 /// The first two columns are labels and go left; the others go right.
-fn print_table(header: &[&str], lines: &[Vec<String>]) {
+pub fn print_table(title: &str, header: &[&str], lines: &[Vec<String>]) {
     if lines.is_empty() {
         return;
     }
-    let width = |column: usize| lines.iter().map(|line| line[column].len()).fold(header[column].len(), usize::max);
     let header: Vec<String> = header.iter().map(|&name| name.to_owned()).collect();
+    let width =
+        |column: usize| lines.iter().chain([&header]).map(|line| line[column].chars().count()).fold(3, usize::max);
     let rule = (0..header.len()).map(|column| "-".repeat(width(column))).collect();
-    println!();
+    println!("\n## {title}\n");
     for line in [&header, &rule].into_iter().chain(lines) {
         for (column, cell) in line.iter().enumerate() {
             let width = width(column);
@@ -177,10 +88,38 @@ fn print_table(header: &[&str], lines: &[Vec<String>]) {
     }
 }
 
-fn milliseconds(duration: Duration) -> f64 {
+pub fn median(values: &[f64]) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
+}
+
+pub fn highest(values: &[f64]) -> f64 {
+    values.iter().copied().fold(0.0, f64::max)
+}
+
+/// The lowest and the highest of several values.
+pub fn spread(values: &[f64]) -> String {
+    let lowest = values.iter().copied().fold(f64::INFINITY, f64::min);
+    if values.len() > 1 { format!("{} to {}", figure(lowest), figure(highest(values))) } else { String::new() }
+}
+
+/// Three significant digits, or a whole number with its thousands marked.
+pub fn figure(value: f64) -> String {
+    if value > 0.0 && value < 100.0 {
+        return format!("{value:.*}", (2.0 - value.log10().floor()) as usize);
+    }
+    let mut digits = format!("{value:.0}");
+    for place in (1..digits.len()).rev().skip(2).step_by(3) {
+        digits.insert(place, ',');
+    }
+    digits
+}
+
+pub fn milliseconds(duration: Duration) -> f64 {
     duration.as_secs_f64() * 1e3
 }
 
-fn megabytes(bytes: u64) -> f64 {
+pub fn megabytes(bytes: u64) -> f64 {
     bytes as f64 / 1e6
 }

@@ -5,7 +5,8 @@ use std::fmt;
 
 use clap::ValueEnum;
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+/// `is_headline` and `is_postings` rely on this order.
+#[derive(Clone, Copy, PartialEq, PartialOrd, ValueEnum)]
 pub enum Workload {
     /// One posting a request, over 1,000 accounts with a queue each
     ManyQueues,
@@ -17,6 +18,8 @@ pub enum Workload {
     Batched,
     /// The same with `reuse_instances`
     BatchedReuse,
+    /// 1,000 queues whose postings all go to one account
+    OneRow,
     /// 1,000 outbound queues to a second system, which runs each unit at once
     RemoteManyQueues,
     /// One outbound queue to a second system, which runs each unit at once
@@ -29,10 +32,32 @@ pub enum Workload {
     NoisyNeighbour,
     /// 1,000 tenants with a module each, for memory
     ManyTenants,
+    /// `many-queues` on a store that remembers 10 million TIDs
+    RememberedTids,
+    /// Guests that compute, on two workers against one
+    CpuBound,
+    /// 5 million units that wait in 1 million queues, through a `kill -9`
+    Backlog,
+    /// One `tidegate call`
+    CliCall,
 }
 
 impl Workload {
+    /// Whether it is a stream of postings and no more. The others have code of their own.
+    pub fn is_postings(self) -> bool {
+        self <= Self::NoisyNeighbour
+    }
+
+    /// Whether its connections are swept and its runs repeated.
+    pub fn is_headline(self) -> bool {
+        self <= Self::OneRow
+    }
+
     pub fn accounts(self) -> usize {
+        if self == Self::OneRow { 1 } else { self.queues() }
+    }
+
+    pub fn queues(self) -> usize {
         match self {
             Self::OneQueue | Self::RemoteOneQueue | Self::ForwardOneQueue => 1,
             _ => 1_000,
@@ -58,18 +83,21 @@ impl fmt::Display for Workload {
     }
 }
 
-/// Both parts are ASCII of a fixed width, so that building a request is copying and no formatting.
+/// All parts are ASCII of a fixed width, so that building a request is copying and no formatting.
 #[derive(Clone, Copy)]
 pub struct Posting {
     pub tid: [u8; 32],
     pub account: Account,
+    /// Tidegate's queue, named like an account.
+    pub queue: Account,
 }
 
 impl Posting {
-    pub fn random(rng: &mut fastrand::Rng, accounts: usize) -> Self {
+    pub fn random(rng: &mut fastrand::Rng, workload: Workload) -> Self {
         let bits = rng.u128(..);
         let tid = std::array::from_fn(|i| b"0123456789abcdef"[(bits >> (4 * i)) as usize & 15]);
-        Self { tid, account: Account(rng.usize(..accounts)) }
+        let queue = rng.usize(..workload.queues());
+        Self { tid, account: Account(queue % workload.accounts()), queue: Account(queue) }
     }
 }
 

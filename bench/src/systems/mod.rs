@@ -1,7 +1,7 @@
 //! The systems under test, one file each, behind the one interface that the load generator
 //! and the checks use.
 
-mod postgres;
+pub mod postgres;
 mod redis;
 mod restate;
 pub mod restate_service;
@@ -13,6 +13,7 @@ use std::net::TcpStream;
 use anyhow::Result;
 use clap::ValueEnum;
 
+use crate::server;
 use crate::tools::Tools;
 use crate::workload::{Account, Posting, Record, Workload};
 
@@ -47,6 +48,8 @@ pub trait Ledger {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum System {
     Tidegate,
+    /// One node, with its store in PostgreSQL
+    TidegatePostgres,
     Restate,
     #[value(alias = "postgresql")]
     Postgres,
@@ -56,27 +59,31 @@ pub enum System {
 impl System {
     pub fn runs(self, workload: Workload) -> bool {
         match workload {
-            Workload::ManyQueues | Workload::OneQueue | Workload::OneClient => true,
+            Workload::ManyQueues => true,
+            Workload::OneQueue | Workload::OneClient => self != Self::TidegatePostgres,
             Workload::Batched => matches!(self, Self::Tidegate | Self::Redis),
             _ => self == Self::Tidegate,
         }
     }
 
-    /// What the sweep starts with.
+    /// What the sweep starts with. One count needs no sweep.
     pub fn connection_counts(self, workload: Workload) -> &'static [usize] {
         match self {
-            _ if workload.is_batched() => &[1, 4, 16, 64],
-            Self::Postgres if workload.accounts() == 1 => &[1, 2, 4, 8],
-            Self::Postgres => &[4, 8, 16, 32, 64],
-            Self::Restate if workload.accounts() == 1 => &[1, 2, 8, 32],
-            Self::Restate => &[64, 128, 256, 512],
-            _ => &[16, 64, 256, 1024],
+            _ if workload.has_one_client() => &[1],
+            _ if !workload.is_headline() => &[256],
+            _ if workload.is_batched() => &[4, 16, 64],
+            Self::Postgres if workload.accounts() == 1 => &[1, 2, 4],
+            Self::Postgres => &[16, 32, 64],
+            Self::Restate if workload.accounts() == 1 => &[2, 8, 32],
+            Self::Restate => &[128, 256, 512],
+            _ => &[64, 256, 1024],
         }
     }
 
     pub fn install(self, tools: &Tools) -> Result<()> {
         match self {
-            Self::Tidegate => tidegate::check_built(tools),
+            Self::Tidegate => server::check_built(tools),
+            Self::TidegatePostgres => Self::Tidegate.install(tools).and_then(|()| Self::Postgres.install(tools)),
             Self::Restate => tools.install_from_npm(&restate::PACKAGE),
             Self::Postgres => tools.install_from_conda(&postgres::PACKAGE),
             Self::Redis => tools.install_from_conda(&redis::PACKAGE),
@@ -85,7 +92,7 @@ impl System {
 
     pub fn start(self, workload: Workload, tools: &Tools) -> Result<Box<dyn Ledger>> {
         Ok(match self {
-            Self::Tidegate => Box::new(tidegate::Tidegate::start(workload, tools)?),
+            Self::Tidegate | Self::TidegatePostgres => Box::new(tidegate::Tidegate::start(self, workload, tools)?),
             Self::Restate => Box::new(restate::Restate::start(tools)?),
             Self::Postgres => Box::new(postgres::Postgres::start(tools)?),
             Self::Redis => Box::new(redis::Redis::start(workload, tools)?),
@@ -96,7 +103,7 @@ impl System {
         match self {
             Self::Tidegate => None,
             Self::Restate => Some(restate::PACKAGE.version),
-            Self::Postgres => Some(postgres::PACKAGE.version),
+            Self::Postgres | Self::TidegatePostgres => Some(postgres::PACKAGE.version),
             Self::Redis => Some(redis::PACKAGE.version),
         }
     }
@@ -106,6 +113,7 @@ impl fmt::Display for System {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Tidegate => "Tidegate",
+            Self::TidegatePostgres => "Tidegate on PostgreSQL",
             Self::Restate => "Restate",
             Self::Postgres => "PostgreSQL",
             Self::Redis => "Redis",

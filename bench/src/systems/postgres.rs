@@ -64,6 +64,16 @@ pub struct Postgres {
 
 impl Postgres {
     pub fn start(tools: &Tools) -> Result<Self> {
+        let postgres = Self::start_empty(tools)?;
+        query(&mut log_in(postgres.port, &postgres.password)?, SCHEMA)?;
+        Ok(postgres)
+    }
+
+    pub fn url(&self) -> String {
+        format!("postgres://bench:{}@127.0.0.1:{}/postgres", self.password, self.port)
+    }
+
+    pub fn start_empty(tools: &Tools) -> Result<Self> {
         let scratch = tools.scratch()?;
         let (data, log, password_file) =
             (scratch.path.join("data"), scratch.path.join("log"), scratch.path.join("password"));
@@ -94,8 +104,7 @@ impl Postgres {
         postgres.args(["-p", &port.to_string()]).args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         // SIGQUIT is its immediate shutdown, which unlike SIGKILL frees its shared memory.
         let mut server = Process::spawn(&mut postgres, &log, libc::SIGQUIT)?;
-        let mut stream = server.wait_until(|| log_in(port, &password))?;
-        query(&mut stream, SCHEMA)?;
+        server.wait_until(|| log_in(port, &password))?;
         Ok(Self { server, port, password, _scratch: scratch })
     }
 }
@@ -112,7 +121,7 @@ impl Ledger for Postgres {
     }
 
     fn encode(&self, postings: &[Posting], out: &mut Vec<u8>) {
-        let Posting { tid, account } = &postings[0];
+        let Posting { tid, account, .. } = &postings[0];
         // Bind: no portal name, the statement `p`, no format codes, three values that each follow their length.
         let (bind, no_result_formats) = (b"\0p\0\0\0\0\x03", b"\0\0");
         let values: [&[u8]; 3] = [b"\0\0\0\x20", b"\0\0\0\x04", b"\0\0\0\x011"];

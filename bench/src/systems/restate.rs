@@ -99,7 +99,7 @@ impl Ledger for Restate {
     }
 
     fn encode(&self, postings: &[Posting], out: &mut Vec<u8>) {
-        let Posting { tid, account } = &postings[0];
+        let Posting { tid, account, .. } = &postings[0];
         append(out, &[b"POST /Ledger/", &account.name(), self.middle.as_bytes(), tid, b"\r\n\r\n1"]);
     }
 

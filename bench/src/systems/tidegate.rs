@@ -2,75 +2,19 @@
 //! A workload adds what it needs: a second system to deliver to, or a tenant that hogs the workers.
 
 use std::net::TcpStream;
-use std::process::Command;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::Ledger;
+use super::{Ledger, System};
 use crate::http::{self, Client};
 use crate::load::{self, append};
-use crate::process::{self, Process};
-use crate::tools::{self, Scratch, Tools};
+use crate::server::{Server, upload};
+use crate::tools::Tools;
 use crate::usage;
 use crate::workload::{Account, Posting, Record, Workload};
-
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(300);
-
-pub fn check_built(tools: &Tools) -> Result<()> {
-    ensure!(tools.tidegate.is_file(), "{} is missing; `cargo xtask bench` builds it", tools.tidegate.display());
-    tools.guest("ledger").map(drop)
-}
-
-/// One `tidegate serve` on an empty store.
-pub struct Server {
-    pub process: Process,
-    admin: Client,
-    _scratch: Scratch,
-}
-
-impl Server {
-    pub fn start(name: &str, tools: &Tools) -> Result<Self> {
-        let scratch = tools.scratch()?;
-        let [port] = process::free_ports()?;
-        let token = tools::secret();
-        let mut command = Command::new(&tools.tidegate);
-        command.args(["serve", "--name", name, "--listen", &format!("127.0.0.1:{port}"), "--data"]);
-        command.arg(scratch.path.join("data")).env("TIDEGATE_ADMIN_TOKEN", &token);
-        let mut process = Process::spawn(&mut command, &scratch.path.join("log"), libc::SIGKILL)?;
-        let admin = Client { port, token: Some(token) };
-        process.wait_until(|| admin.get("/healthz"))?;
-        Ok(Self { process, admin, _scratch: scratch })
-    }
-
-    /// Returns a client that acts as the new tenant's owner.
-    pub fn create_tenant(&self, name: &str) -> Result<Client> {
-        let tenant = self.admin.send_json("POST", "/v1/tenants", &json!({ "name": name }))?;
-        let token = tenant["token"].as_str().context("a new tenant has no `token`")?;
-        Ok(Client { port: self.admin.port, token: Some(token.to_owned()) })
-    }
-
-    fn checkpoint(&self) -> Result<()> {
-        self.admin.send("POST", "/v1/system/checkpoint", None, &[]).map(drop)
-    }
-
-    fn wait_for_empty_queues(&self) -> Result<()> {
-        let deadline = Instant::now() + DRAIN_TIMEOUT;
-        loop {
-            let listing = self.admin.get("/v1/queues/inbound")?;
-            let queues = listing["items"].as_array().context("a listing has no `items`")?;
-            let Some(queue) = queues.first() else { return Ok(()) };
-            ensure!(queue["status"] != "failed" && Instant::now() < deadline, "a queue does not drain: {queue}");
-            thread::sleep(Duration::from_millis(25));
-        }
-    }
-}
-
-pub fn upload(client: &Client, name: &str, wasm: &[u8]) -> Result<()> {
-    client.send("PUT", &format!("/v1/modules/{name}"), Some("application/wasm"), wasm).map(drop)
-}
 
 pub fn record(client: &Client, account: Account) -> Result<Record> {
     let record = client.find(&format!("/v1/tables/accounts/{account}"))?;
@@ -89,7 +33,7 @@ enum Route {
 
 pub struct Tidegate {
     /// The source, and then the target if there is one.
-    servers: Vec<Server>,
+    pub servers: Vec<Server>,
     caller: Client,
     /// The tenant whose ledger is posted to.
     owner: Client,
@@ -99,22 +43,22 @@ pub struct Tidegate {
 }
 
 impl Tidegate {
-    pub fn start(workload: Workload, tools: &Tools) -> Result<Self> {
+    pub fn start(system: System, workload: Workload, tools: &Tools) -> Result<Self> {
         let route = match workload {
             Workload::RemoteManyQueues | Workload::RemoteOneQueue => Route::Remote,
             Workload::ForwardManyQueues | Workload::ForwardOneQueue => Route::Forward,
             _ => Route::Local,
         };
-        let mut servers = vec![Server::start("source", tools)?];
+        let mut servers = vec![Server::start_with(system, &["--name", "source"], tools)?];
         let caller = match workload {
             Workload::NoisyNeighbour => servers[0].create_tenant("quiet")?,
             _ => servers[0].admin.clone(),
         };
         let mut owner = caller.clone();
         if route != Route::Local {
-            servers.push(Server::start("target", tools)?);
+            servers.push(Server::start(tools)?);
             owner = servers[1].admin.clone();
-            let url = format!("http://127.0.0.1:{}", owner.port);
+            let url = owner.url();
             let destination = json!({ "kind": "tidegate", "url": url, "token": owner.token });
             caller.send_json("PUT", "/v1/destinations/T", &destination)?;
         }
@@ -128,7 +72,7 @@ impl Tidegate {
         }
 
         // Postings have a fixed width, so any one gives the length of every body.
-        let sample = vec![Posting::random(&mut fastrand::Rng::new(), 1); workload.postings_per_request()];
+        let sample = vec![Posting::random(&mut fastrand::Rng::new(), workload); workload.postings_per_request()];
         let mut body = Vec::new();
         encode_body(&sample, &mut body);
         let common = format!(
@@ -147,7 +91,7 @@ impl Tidegate {
 
 impl Ledger for Tidegate {
     fn pids(&self) -> Vec<u32> {
-        self.servers.iter().map(|server| server.process.id()).collect()
+        self.servers.iter().flat_map(Server::pids).collect()
     }
 
     fn connect(&self) -> Result<TcpStream> {
@@ -155,10 +99,10 @@ impl Ledger for Tidegate {
     }
 
     fn encode(&self, postings: &[Posting], out: &mut Vec<u8>) {
-        if let [Posting { tid, account }] = postings {
-            append(out, &[b"POST /v1/call/ledger.post?queue=", &account.name()]);
+        if let [Posting { tid, queue, .. }] = postings {
+            append(out, &[b"POST /v1/call/ledger.post?queue=", &queue.name()]);
             if self.route == Route::Forward {
-                append(out, &[b"&inbound_queue=", &account.name()]);
+                append(out, &[b"&inbound_queue=", &queue.name()]);
             }
             append(out, &[self.head.as_bytes(), tid, b"\r\n\r\n"]);
         } else {
@@ -177,7 +121,7 @@ impl Ledger for Tidegate {
 
     fn settle(&self) -> Result<()> {
         if self.route == Route::Forward {
-            self.servers[1].wait_for_empty_queues()?;
+            self.servers[1].wait_until_drained()?;
         }
         // Side by side, as the two systems' own checkpoints would run.
         thread::scope(|scope| {
@@ -201,10 +145,10 @@ fn encode_body(postings: &[Posting], out: &mut Vec<u8>) {
         return args(posting.account, out);
     }
     let mut separator: &[u8] = br#"{"units":["#;
-    for Posting { tid, account } in postings {
+    for Posting { tid, account, queue } in postings {
         append(out, &[separator, br#"{"tid":""#, tid, br#"","calls":[{"function":"ledger.post","args":"#]);
         args(*account, out);
-        append(out, &[br#"}],"queues":[""#, &account.name(), br#""]}"#]);
+        append(out, &[br#"}],"queues":[""#, &queue.name(), br#""]}"#]);
         separator = b",";
     }
     append(out, &[b"]}"]);
