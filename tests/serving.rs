@@ -26,7 +26,7 @@ fn until_closed(mut stream: TcpStream) -> String {
     text
 }
 
-fn authority() -> CertifiedIssuer<'static, KeyPair> {
+pub fn authority() -> CertifiedIssuer<'static, KeyPair> {
     let mut params = CertificateParams::new([]).unwrap();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.distinguished_name.push(rcgen::DnType::CommonName, "a private CA");
@@ -140,4 +140,15 @@ fn idle_connections_and_a_waiting_tenant_leave_room_for_others() {
     });
     open.extend((0..50).flat_map(|_| [connect(&server, &stalled), connect(&server, "")]));
     Api::new(&server.url, &server.token).get("usage").expect(200);
+}
+
+#[test]
+fn a_token_may_come_as_the_password_of_basic_authentication() {
+    let server = Server::start();
+    let client = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    let status = |user: &str, password: &str| {
+        let request = client.get(format!("{}/v1/usage", server.url)).basic_auth(user, Some(password));
+        request.send().unwrap().status().as_u16()
+    };
+    assert_eq!([status("SAP", &server.token), status("", &server.token), status(&server.token, "")], [200, 200, 401]);
 }

@@ -112,7 +112,9 @@ impl Gate {
             // Another node may just have made the token or the tenant, or changed what an admin asks about.
             _ => self.node.catch_up().await.and_then(|()| self.recognize(&head))?,
         };
-        let is_here = route.is_local || caller.tenant.is_here();
+        // What a node says of itself is for the admin. Others ask about their tenant, wherever it is.
+        let is_local = route.is_local && caller.token.rights.role == Role::Admin;
+        let is_here = is_local || caller.tenant.is_here();
         if is_here {
             caller.check_terms(route)?;
         }
@@ -121,7 +123,7 @@ impl Gate {
         parameters.add_query(head.uri.query().unwrap_or(""), &route.query)?;
         let body = self.read_body(body, route, &mut reservation).await?;
         let mut _visit = None;
-        if self.node.is_in_cluster() && !route.is_local {
+        if self.node.is_in_cluster() && !is_local {
             match self.peers.reach(&home(route, &caller.tenant), &head, &body).await? {
                 Reached::Elsewhere(response) => return Ok(response),
                 Reached::Here(visit) => _visit = Some(visit),

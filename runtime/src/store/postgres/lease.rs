@@ -26,6 +26,13 @@ use crate::{
 
 const LONGEST_RENEWAL_PAUSE: Duration = Duration::from_secs(1);
 
+/// Before PostgreSQL 17, no timeout covers the moment between a statement and the message that commits it.
+const END_STALLED: &str = "
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user AND application_name LIKE 'tidegate %'
+    AND backend_xid IS NOT NULL AND wait_event = 'ClientRead' AND state = 'active'
+    AND xact_start < clock_timestamp() - make_interval(secs => $1)";
+
 /// Never given out twice: a process that connects anew gets another.
 pub type NodeId = i64;
 
@@ -77,6 +84,8 @@ pub struct Lease {
     epochs: RwLock<BTreeMap<PartitionId, i64>>,
     /// A process that is alone takes each partition when it first writes to it.
     is_alone: bool,
+    /// After which we end a stalled transaction ourselves, if the database is too old to.
+    stalled_after: Option<Duration>,
 }
 
 /// Unlike `Instant`, it goes on while the machine is suspended.
@@ -144,7 +153,10 @@ impl Lease {
                 }
             }
         });
-        Ok(Self { node, link, certain_until, epochs: RwLock::default(), is_alone: url.is_none() })
+        let is_old =
+            link.row("SELECT current_setting('transaction_timeout', true) IS NULL", &[])?.try_get::<_, bool>(0)?;
+        let stalled_after = is_old.then(|| transaction_timeout(lease));
+        Ok(Self { node, link, certain_until, stalled_after, epochs: RwLock::default(), is_alone: url.is_none() })
     }
 
     pub fn check(&self) -> Result<()> {
@@ -238,6 +250,9 @@ impl PostgresStore {
     /// Ends the leases that have expired, and says how things stand.
     pub fn look(&self, position_of: PartitionId) -> Result<Roster> {
         let link = &self.lease.link;
+        if let Some(stalled_after) = self.lease.stalled_after {
+            link.query(END_STALLED, &[&stalled_after.as_secs_f64()])?;
+        }
         let nodes = link.query(
             "WITH expired AS (
                 DELETE FROM nodes
