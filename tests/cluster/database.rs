@@ -103,9 +103,10 @@ fn a_value_that_has_changed_in_the_database_is_refused_and_can_be_replaced() {
         node.call("probe.put", json!({"table": "t", "key": key, "value": value.to_uppercase()}));
     }
     assert!(node.terminate().success());
+    // The last such text in the page is the row's. One before it would be the unit's argument.
     cluster.postgres.sql(
-        "UPDATE pages SET page = overlay(page PLACING 'X' FROM position('THE SMALL ONE' IN page))
-         WHERE position('THE SMALL ONE' IN page) > 0 AND position('t\\000small' IN page) > 0;
+        "UPDATE pages SET page = decode(regexp_replace(encode(page, 'escape'), '(.*)THE SMALL', '\\1THE OTHER'), 'escape')
+         WHERE position('t\\000small' IN page) > 0;
          UPDATE large_values SET value = overlay(value PLACING 'X' FROM 7) WHERE position('large' IN key) > 0",
     );
     node.start_again();

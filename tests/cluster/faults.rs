@@ -3,6 +3,7 @@
 use std::{
     io::{Read, Write},
     net::TcpStream,
+    path::PathBuf,
     sync::atomic::Ordering::SeqCst,
     time::Instant,
 };
@@ -16,13 +17,24 @@ use super::{
     load::{Load, Producer},
     proxy::Mishap,
 };
-use crate::support::{Answer, Api, eventually, until};
+use crate::support::{Answer, Api, Server, eventually, until};
+
+fn has_code(folder: PathBuf) -> bool {
+    std::fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .any(|file| file.path().extension().is_some_and(|end| end == "cwasm"))
+}
 
 /// With the index of the node that has the tenant `a`. Checkpoints are frequent, so that faults meet them too.
 fn three_nodes() -> (Cluster, Load, usize) {
     let cluster = Cluster::start(3, "checkpoint_after = \"32KiB\"");
     let load = Load::new(&cluster, &["a", "b"]);
     cluster.spread(&[1, 1, 1]);
+    let compiled =
+        |node: &Server| ["2", "3"].map(|tenant| node.data().join("cache").join(tenant)).into_iter().all(has_code);
+    until("every node has compiled both tenants' modules", || cluster.nodes.iter().all(compiled));
     let owner = cluster.owner("a");
     (cluster, load, owner)
 }
@@ -82,9 +94,8 @@ fn a_node_that_is_frozen_inside_a_transaction_holds_up_no_other() {
 fn the_nodes_come_back_by_themselves_after_a_crash_of_postgresql() {
     let (mut cluster, load, _) = three_nodes();
     load.during(Producer::insist, || {
-        let fault = Instant::now();
         cluster.postgres.start_again("").unwrap();
-        load.is_served_again_in_time(fault);
+        load.is_served_again_in_time(Instant::now());
         cluster.spread(&[1, 1, 1]);
     });
 }

@@ -3,9 +3,9 @@
 mod database;
 mod faults;
 #[path = "../../xtask/src/postgres/instance.rs"]
-mod instance;
-mod kit;
+pub mod instance;
+pub mod kit;
 mod load;
 mod nodes;
-mod proxy;
+pub mod proxy;
 mod store;

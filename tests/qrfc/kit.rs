@@ -174,7 +174,11 @@ impl Pair {
     }
 
     pub fn with(settings: Value) -> Self {
-        let (source, target) = (Server::with_config("name = 'source'"), system("target"));
+        Self::from(Server::with_config("name = 'source'"), settings)
+    }
+
+    pub fn from(source: Server, settings: Value) -> Self {
+        let target = system("target");
         let proxy = Proxy::before(&target);
         let link =
             json!({"url": proxy.url, "token": token(&target, "link", "caller"), "pause": "10ms", "max_pause": "100ms"});

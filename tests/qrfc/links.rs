@@ -193,7 +193,7 @@ fn a_restored_source_is_refused_until_the_target_accepts_it() {
 
 #[test]
 fn a_source_that_is_copied_back_is_stopped_and_then_repeats_nothing() {
-    let Pair { mut source, proxy: _proxy, target } = Pair::start();
+    let Pair { mut source, proxy: _proxy, target } = Pair::from(Server::on_redb("name = 'source'"), json!({}));
     source.commit([mark("1").outbound("Q").with(json!({"hold": true}))]);
     assert!(source.terminate().success());
     let files = ["journal.redb", "tables.redb"].map(|file| source.data().join("store").join(file));

@@ -4,6 +4,7 @@
 mod door;
 mod moves;
 mod plan;
+mod standby;
 
 use std::{
     sync::{
@@ -90,6 +91,8 @@ impl Node {
         tokio::spawn(self.clone().keep_looking());
         tokio::spawn(self.clone().keep_moving());
         tokio::spawn(self.clone().keep_erasing());
+        tokio::spawn(self.clone().keep_stamping());
+        tokio::spawn(self.clone().keep_compiling());
         Ok(())
     }
 

@@ -118,9 +118,7 @@ impl Tenant {
         tenant
     }
 
-    pub(super) fn open(&self, store: &Arc<dyn Store>) -> Result<()> {
-        let db = Partition::recover(store.clone(), self.id)?;
-        self.outbox.release_through(db.position());
+    pub(super) fn engine(&self, db: Partition) -> Result<Engine> {
         let Services { config, limits, .. } = &*self.services;
         let config = engine::Config {
             system: config.name.clone(),
@@ -128,7 +126,13 @@ impl Tenant {
             limits: limits.clone(),
             terms: self.engine_terms(),
         };
-        let mut engine = Engine::open(db, config, now(), u128::from_le_bytes(random()))?;
+        Engine::open(db, config, now(), u128::from_le_bytes(random()))
+    }
+
+    pub(super) fn open(&self, store: &Arc<dyn Store>) -> Result<()> {
+        let db = Partition::recover(store.clone(), self.id)?;
+        self.outbox.release_through(db.position());
+        let mut engine = self.engine(db)?;
         engine.keep_spans(self.services.config.otlp_endpoint.is_some());
         *self.lock() = Some(State {
             last_log_id: engine.last_log_id(),

@@ -55,6 +55,11 @@ impl Sandbox {
         self.folder(tenant).join(format!("{}-{:016x}.cwasm", hex::encode(digest), compiler.finish()))
     }
 
+    /// Whether the native code is on disk.
+    pub fn has_compiled(&self, tenant: PartitionId, digest: &Digest) -> bool {
+        self.path(tenant, digest).exists()
+    }
+
     /// Compiles an upload, and makes sure that it could be instantiated here.
     pub async fn admit(&self, room: &Room, wasm: &Bytes) -> Result<(Digest, Vec<Function>)> {
         let digest = tokio::task::block_in_place(|| Sha256::digest(wasm).into());

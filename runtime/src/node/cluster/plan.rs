@@ -52,7 +52,7 @@ mod tests {
                 started_at: Time(0),
             };
             let owners = BTreeMap::from_iter((1..).zip(owners.iter().copied()));
-            let roster = Roster { nodes: nodes.iter().map(member).collect(), owners, position: 0 };
+            let roster = Roster { nodes: nodes.iter().map(member).collect(), owners, ..Roster::default() };
             let tenants = Vec::from_iter(roster.owners.keys().copied());
             assert_eq!(Vec::from_iter(plan(&tenants, &roster).into_values()), expected, "{nodes:?}");
         }

@@ -61,6 +61,8 @@ pub struct Member {
 pub struct Roster {
     pub nodes: Vec<Member>,
     pub owners: BTreeMap<PartitionId, NodeId>,
+    /// See [`PostgresStore::stamp`].
+    pub stamps: BTreeMap<PartitionId, i64>,
     /// Of the partition that was asked about.
     pub position: Position,
 }
@@ -277,13 +279,18 @@ impl PostgresStore {
                 (SELECT max(position) FROM journal WHERE partition = $1),
                 (SELECT position FROM folded WHERE partition = $1),
                 0
-            ) FROM partitions WHERE node IS NOT NULL",
+            ), coalesce(array_agg(coalesce(stamp, 0)), '{}')
+            FROM partitions LEFT JOIN stamps ON partition = id WHERE node IS NOT NULL",
             &[&(position_of as i64)],
         )?;
-        let (ids, owners): (Vec<i64>, Vec<NodeId>) = (owned.try_get(0)?, owned.try_get(1)?);
+        let by_partition = |column: usize| -> Result<_> {
+            let (ids, values): (Vec<i64>, Vec<i64>) = (owned.try_get(0)?, owned.try_get(column)?);
+            Ok(ids.into_iter().map(|id| id as PartitionId).zip(values).collect())
+        };
         Ok(Roster {
             nodes: nodes.iter().map(member).collect::<Result<_>>()?,
-            owners: ids.into_iter().map(|id| id as PartitionId).zip(owners).collect(),
+            owners: by_partition(1)?,
+            stamps: by_partition(3)?,
             position: owned.try_get::<_, i64>(2)? as Position,
         })
     }
@@ -326,6 +333,15 @@ impl PostgresStore {
         self.lease.announce(
             "UPDATE partitions SET node = NULL, epoch = nextval('epochs') WHERE node = $1 AND id = ANY($2)",
             &[&self.lease.node, &numbers(partitions.iter().copied())],
+        )
+    }
+
+    /// A number by which a partition's owner tells the other nodes that something in it has changed. It is a hint.
+    pub fn stamp(&self, partition: PartitionId, stamp: i64) -> Result<()> {
+        self.lease.announce(
+            "INSERT INTO stamps SELECT id, $3 FROM partitions WHERE id = $1 AND node = $2
+             ON CONFLICT (partition) DO UPDATE SET stamp = excluded.stamp",
+            &[&(partition as i64), &self.lease.node, &stamp],
         )
     }
 

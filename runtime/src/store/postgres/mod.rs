@@ -56,6 +56,8 @@ const ERASE_SOME: &str = fenced!(
         DELETE FROM journal WHERE partition = $3 AND (TABLE fence)
     ), the_position AS (
         DELETE FROM folded WHERE partition = $3 AND (TABLE fence)
+    ), the_stamp AS (
+        DELETE FROM stamps WHERE partition = $3 AND (TABLE fence)
     )"
 );
 const HAS_ROWS: &str =

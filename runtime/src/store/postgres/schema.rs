@@ -20,6 +20,7 @@ const MIGRATIONS: [&str; 1] = ["
     );
     CREATE SEQUENCE epochs;
     CREATE TABLE partitions (id bigint PRIMARY KEY, node bigint, epoch bigint NOT NULL DEFAULT nextval('epochs'));
+    CREATE TABLE stamps (partition bigint PRIMARY KEY, stamp bigint NOT NULL);
 
     CREATE TABLE journal (
         partition bigint, position bigint, checksum bigint NOT NULL, record bytea NOT NULL,
