@@ -37,6 +37,8 @@ impl Node {
         for tenant in tenants {
             match (plan.get(&tenant.id).map(|node| *node == postgres.node()), postgres.holds(tenant.id)) {
                 (Some(true), false) if roster.owner(tenant.id).is_none() => moves.take.push(tenant.id),
+                // It was taken, and then the catalogue could not be read.
+                (Some(true), true) if !tenant.is_here() => moves.take.push(tenant.id),
                 (Some(false), true) => moves.give.push(tenant),
                 _ => {}
             }
@@ -86,7 +88,10 @@ impl Node {
     }
 
     async fn take_over(&self, wanted: &[PartitionId]) -> Result<()> {
-        let taken = BTreeSet::from_iter(self.on_postgres(|postgres| postgres.take(wanted))?);
+        let taken: BTreeSet<_> = self.on_postgres(|postgres| {
+            postgres.take(wanted)?;
+            Ok(wanted.iter().copied().filter(|id| postgres.holds(*id)).collect())
+        })?;
         // Their last owner may just have changed their tokens or terms.
         self.catch_up().await?;
         let store = self.services.store()?;
