@@ -81,7 +81,7 @@ fn a_node_that_is_frozen_inside_a_transaction_holds_up_no_other() {
     let open = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'tidegate journal'
                 AND backend_xid IS NOT NULL AND wait_event = 'ClientRead' AND xact_start < now() - interval '0.5s'";
     load.during(Producer::insist, || {
-        cluster.proxies[owner].spoil_next_commit(Mishap::StallBeforeCommit);
+        cluster.proxies[owner].spoil_next_commit(Mishap::Stall);
         cluster.nodes[owner].signal(Signal::STOP);
         let fault = Instant::now();
         until("its transaction is seen to be open", || cluster.postgres.sql(open) == "1");
@@ -104,7 +104,7 @@ fn the_nodes_come_back_by_themselves_after_a_crash_of_postgresql() {
 fn a_connection_that_is_cut_during_a_commit_loses_and_repeats_nothing() {
     let (cluster, load, _) = three_nodes();
     load.during(Producer::insist, || {
-        for mishap in [Mishap::CutAfterCommit, Mishap::CutBeforeCommit] {
+        for mishap in [Mishap::CutAfter, Mishap::CutBefore] {
             cluster.proxies[cluster.owner("a")].spoil_next_commit(mishap);
             load.is_served_again_in_time(Instant::now());
             cluster.spread(&[1, 1, 1]);

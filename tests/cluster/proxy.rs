@@ -18,10 +18,10 @@ const SYNC: &[u8] = b"S\0\0\0\x04";
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mishap {
     /// The statement runs, and its transaction stays open with its locks.
-    StallBeforeCommit,
-    CutBeforeCommit,
+    Stall,
+    CutBefore,
     /// It is durable, and the node never learns that.
-    CutAfterCommit,
+    CutAfter,
 }
 
 #[derive(Default)]
@@ -99,16 +99,16 @@ impl Shared {
                 let is_commit = is_statement && !is_stalled && greeting.contains("tidegate journal");
                 match is_commit.then(|| self.next.lock().unwrap().take()).flatten() {
                     None => Some(if is_stalled { 0 } else { chunk.len() }),
-                    Some(Mishap::CutAfterCommit) => {
+                    Some(Mishap::CutAfter) => {
                         cuts_answer.store(true, SeqCst);
                         Some(chunk.len())
                     }
-                    Some(Mishap::CutBeforeCommit) => {
+                    Some(Mishap::CutBefore) => {
                         let mut database = database;
                         database.write_all(&chunk[..chunk.len() - SYNC.len()]).ok();
                         None
                     }
-                    Some(Mishap::StallBeforeCommit) => {
+                    Some(Mishap::Stall) => {
                         is_stalled = true;
                         Some(chunk.len() - SYNC.len())
                     }
