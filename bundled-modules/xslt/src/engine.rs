@@ -12,8 +12,8 @@ use crate::{Result, output, sort, source};
 
 const MAX_DOCUMENT_BYTES: usize = 8 << 20;
 const MAX_DRAFT_BYTES: usize = 64 << 20;
-/// Applying a template rule takes two of these calls. The sandbox's stack holds no more.
-const MAX_CALL_DEPTH: u32 = 1000;
+/// Applying a template rule takes two of these calls. The sandbox's stack holds little more.
+const MAX_CALL_DEPTH: u32 = 500;
 /// One more run is needed for each level of sorted loops that use `position()`.
 const MAX_RUNS: usize = 8;
 

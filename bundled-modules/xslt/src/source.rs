@@ -28,11 +28,22 @@ pub fn without_declaration(text: &str) -> String {
 /// The parser reads no external entities, and bounds the nesting of elements and the expansion of entities.
 pub fn parse(text: &str) -> Result<Document<'_>> {
     let document = Parser::new().parse(text).map_err(|error| error.to_string())?;
-    if document.doctype.as_ref().is_some_and(|doctype| doctype.contains("<!ATTLIST")) {
+    let doctype = document.doctype.as_deref().unwrap_or("");
+    if doctype.contains("<!ATTLIST") {
         return Err("`<!ATTLIST` is not supported, as its defaults would not be applied".into());
+    }
+    if doctype.split("<!ENTITY").skip(1).any(holds_markup) {
+        return Err("an `<!ENTITY` that holds markup is not supported".into());
     }
     texts(&document).try_for_each(check_characters)?;
     Ok(document)
+}
+
+/// The parser would take markup in an entity's value for text.
+fn holds_markup(declaration: &str) -> bool {
+    let quoted = declaration.trim_start_matches(|c| c != '"' && c != '\'');
+    let value = quoted.chars().next().and_then(|quote| quoted.split(quote).nth(1)).unwrap_or("").to_lowercase();
+    ["<", "&#60;", "&#x3c;", "&#38;", "&#x26;"].iter().any(|start| value.contains(start))
 }
 
 pub fn check_characters(text: &str) -> Result {

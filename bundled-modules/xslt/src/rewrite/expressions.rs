@@ -187,14 +187,14 @@ impl Rewriter<'_> {
         Ok(())
     }
 
-    /// A parameter that was not passed holds text, and a template may well be guarded against that. So this is
-    /// an error only when it runs.
+    /// A parameter that was not passed holds its default, and a template may well be guarded against that. So for a
+    /// variable this is an error only when it runs.
     pub fn nodes(&mut self, value: Value) -> Result<Value> {
         const PROBLEM: &str = "nodes are needed here, and the value is text, a number or a boolean";
         match value.kind {
             Kind::Nodes { .. } => Ok(value),
             Kind::Fragment => self.refuse("the content of a variable cannot be used as nodes: only `select` can"),
-            Kind::Text if value.is_variable() => {
+            _ if value.is_variable() => {
                 let path = format!("/self::node()[fail.{}()]", self.program.failures.len());
                 self.program.failures.push(format!("{}: {PROBLEM}", self.frame.site.place));
                 let kind = Kind::Nodes { at_most_one: true, may_be_attributes: false };

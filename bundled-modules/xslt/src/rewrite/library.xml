@@ -23,13 +23,13 @@
   </xsl:choose>
 </xsl:template>
 
-<!-- Rounds to as many digits as xsltproc prints. -->
+<!-- Rounds to as many digits as xsltproc prints. A number that is short already is left as it is. -->
 <xsl:template name="number">
   <xsl:param name="n"/>
   <xsl:variable name="size" select="math:abs($n)"/>
   <xsl:variable name="whole" select="floor($size)"/>
   <xsl:choose>
-    <xsl:when test="$size > $whole and $size > '1e-200'">
+    <xsl:when test="$size > $whole and $size > '1e-200' and string-length($size) > 16">
       <xsl:variable name="zeros" select="($size &lt; 1) * floor(-math:log($size) div math:log(10))"/>
       <xsl:variable name="scale" select="concat('1e', 15 + $zeros - ($size >= 10) * string-length($whole))"/>
       <xsl:variable name="fraction" select="round(($size - $whole) * $scale) div $scale"/>
