@@ -1,7 +1,8 @@
 //! `tidegate demo`: two scratch systems, and two units on their way from one to the other. Each step runs the very
-//! command that it shows.
+//! command that it shows. In a terminal, both then stay up to be explored in their consoles.
 
 use std::{
+    io::IsTerminal,
     path::Path,
     process::Stdio,
     time::{Duration, Instant},
@@ -13,6 +14,7 @@ use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     process::{Child, Command},
+    signal::unix::{SignalKind, signal},
 };
 
 use super::{
@@ -46,6 +48,9 @@ impl System {
                 String::from_utf8_lossy(&process.wait_with_output().await?.stderr)
             );
         };
+        // A server whose log nobody reads would stall once the pipe is full.
+        let mut log = process.stderr.take().context("stderr is piped")?;
+        tokio::spawn(async move { tokio::io::copy(&mut log, &mut tokio::io::sink()).await });
         Ok(Self {
             name,
             url: url.into(),
@@ -88,12 +93,46 @@ pub async fn run() -> anyhow::Result<()> {
     let scratch = tempfile::Builder::new().prefix("tidegate-demo-").tempdir()?;
     std::env::set_current_dir(&scratch)?;
     let (mut source, mut target) = tokio::try_join!(System::start("source"), System::start("target"))?;
-    let outcome = tokio::select! {
-        outcome = walk_through(&mut source, &mut target) => outcome,
-        _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("interrupted")),
-    };
+    let outcome = show(&mut source, &mut target).await;
     tokio::try_join!(source.process.kill(), target.process.kill())?;
     outcome
+}
+
+async fn show(source: &mut System, target: &mut System) -> anyhow::Result<()> {
+    let mut interruption = std::pin::pin!(interruption()?);
+    tokio::select! {
+        outcome = walk_through(source, target) => outcome?,
+        () = &mut interruption => anyhow::bail!("interrupted"),
+    }
+    if !(std::io::stdin().is_terminal() && std::io::stdout().is_terminal()) {
+        return Ok(());
+    }
+    narrate("Both systems are still up. Explore them in their consoles:")?;
+    for System { name, url, session, .. } in [source, target] {
+        say(format_args!("{name}  {}", crate::console::link(url, &session.client.token, None)))?;
+    }
+    narrate("Press Enter to stop them and erase their data.")?;
+    // On a thread of its own, since the runtime would wait for a read of its own before it ends.
+    let (pressed, enter) = tokio::sync::oneshot::channel();
+    std::thread::spawn(move || pressed.send(std::io::stdin().read_line(&mut String::new())));
+    tokio::select! {
+        _ = enter => Ok(()),
+        () = interruption => Ok(()),
+    }
+}
+
+/// Ctrl-C, `kill`, or the terminal being closed. After each, the servers and their data must go too.
+fn interruption() -> std::io::Result<impl Future<Output = ()>> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            _ = hangup.recv() => {}
+        }
+    })
 }
 
 async fn walk_through(source: &mut System, target: &mut System) -> anyhow::Result<()> {
