@@ -23,17 +23,28 @@ pub fn python() -> Result<PathBuf> {
 
 /// Installs on first use and when the pins change, and returns the folder of the programs.
 pub fn js() -> Result<PathBuf> {
-    let folder = install("js", &["package.json", "package-lock.json"], |folder| {
-        ensure!(is_installed("npm"), "the JavaScript guests need Node.js, 20.19 or later, and `npm` on the PATH");
-        eprintln!("Installing jco, eslint and typescript in .tools/js with npm");
+    npm("js", "jco, eslint and typescript")
+}
+
+/// The same for the console's tools.
+pub fn browser() -> Result<PathBuf> {
+    npm("browser", "playwright-core and prettier")
+}
+
+fn npm(name: &str, packages: &str) -> Result<PathBuf> {
+    let folder = install(name, &["package.json", "package-lock.json"], |folder| {
+        ensure!(is_installed("npm"), "{packages} need Node.js, 20.19 or later, and `npm` on the PATH");
+        eprintln!("Installing {packages} in .tools/{name} with npm");
         let npm = ["ci", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"];
         command("npm").args(npm).current_dir(folder).run()
     })?;
     Ok(folder.join("node_modules/.bin"))
 }
 
-fn install(name: &str, pins: &[&str], installer: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    let folder = root().join(".tools").join(name);
+pub fn install(name: &str, pins: &[&str], installer: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    // Checkouts may share `.tools` through a link.
+    let tools = root().join(".tools");
+    let folder = tools.canonicalize().unwrap_or(tools).join(name);
     let pins = files::read_parts(&root().join("xtask/tools").join(name), pins)?;
     // A virtual environment breaks when it is moved, so its place is part of the stamp.
     let stamp = format!("{} {}\n", files::hash_tree(&pins), folder.display());
