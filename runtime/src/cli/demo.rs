@@ -38,7 +38,9 @@ impl System {
         let mut command = Command::new(std::env::current_exe()?);
         command
             .args(["serve", "--listen", "127.0.0.1:0", "--data", name, "--name", name])
-            .env_remove("TIDEGATE_ADMIN_TOKEN");
+            .env_remove("TIDEGATE_ADMIN_TOKEN")
+            .env_remove("TIDEGATE_STORE")
+            .env_remove("TIDEGATE_ADVERTISE");
         let mut process =
             command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
         let greeting = BufReader::new(process.stdout.take().context("stdout is piped")?).lines().next_line().await?;
