@@ -143,7 +143,9 @@ fn a_clock_that_is_set_back_repeats_no_tick_and_a_stopped_timer_makes_up_for_non
     clocked.run_until("2027-06-01T01:10:00Z");
     clocked.restart_at("2027-06-01T00:30:00Z");
     for (action, until) in [(None, "02:10"), (Some(TimerAction::Stop), "05:10"), (Some(TimerAction::Start), "06:10")] {
-        action.into_iter().for_each(|action| clocked.engine.act_on_timer(&"t".parse().unwrap(), action, &OWNER).unwrap());
+        action
+            .into_iter()
+            .for_each(|action| clocked.engine.act_on_timer(&"t".parse().unwrap(), action, &OWNER).unwrap());
         clocked.run_until(&format!("2027-06-01T{until}:00Z"));
     }
     assert_eq!(clocked.fired(), ["06-01T01:00", "06-01T02:00", "06-01T06:00"]);

@@ -23,12 +23,15 @@ fn a_mistake_is_reported_with_its_line() {
         (good.clone() + &step("a b", ""), "line 5"),
         (good.clone() + &step("none", ""), "line 5: a step needs exactly one of"),
         (good.clone() + &calling("b", "probe.nothing"), "line 6: the module `probe` has no function `nothing`"),
-        (good.clone() + &calling("b", "probe.put"), "line 6: probe.put: args: missing parameter"),
+        (good.clone() + &calling("b", "probe.put"), "line 6: probe.put: args.key: missing parameter"),
         (good.clone() + &step("b", "function = \"probe.shout\"\nargs = { more = 1 }"), "line 6: probe.shout: args"),
         (good.clone() + &delivering("b", "NOWHERE"), "line 6: there is no destination `NOWHERE`"),
         (good.clone() + &step("b", "pipeline = \"nobody\""), "line 6: there is no pipeline `nobody`"),
         (good.clone() + &step("b", "xslt = \"a.xsl\""), "line 6: the file `a.xsl` was not uploaded"),
-        (good.clone() + &step("b", "destination = \"OUT\"\ncommit_if = { path = \"json:/a\", one_of = [1] }"), "line 6: `commit_if`"),
+        (
+            good.clone() + &step("b", "destination = \"OUT\"\ncommit_if = { path = \"json:/a\", one_of = [1] }"),
+            "line 6: `commit_if`",
+        ),
         (format!("{good}commit_if = {{ path = \"json:/a\", one_of = [] }}"), "line 4: `one_of` is empty"),
         (String::new(), "line 1: a pipeline needs"),
     ] {
@@ -82,9 +85,12 @@ fn a_pipeline_its_stylesheets_and_its_documents_mean_the_same_however_they_are_s
     let main = stylesheet(
         "<xsl:include href=\"parts/rule.xsl\"/>\n<xsl:output method=\"text\"/>\n<xsl:param name=\"city\"/>\n<xsl:param name=\"plant\"/>",
     );
-    let rule = stylesheet("<xsl:template match=\"/\">é <xsl:value-of select=\"concat($city, $plant, a)\"/></xsl:template>");
+    let rule =
+        stylesheet("<xsl:template match=\"/\">é <xsl:value-of select=\"concat($city, $plant, a)\"/></xsl:template>");
     for way in 0..4 {
-        for (name, text) in [("p.toml", &*toml), ("xsl/main.xsl", &main), ("xsl/parts/rule.xsl", &rule), ("d.xml", "<a>Ж</a>\n")] {
+        for (name, text) in
+            [("p.toml", &*toml), ("xsl/main.xsl", &main), ("xsl/parts/rule.xsl", &rule), ("d.xml", "<a>Ж</a>\n")]
+        {
             fs::write(folder.join(name), &as_saved(text)[way]).unwrap();
         }
         printed(server.cli().args(["pipeline", "save", "p", "my files/p.toml"]));

@@ -16,7 +16,8 @@ use crate::support::{Server, short::*, until};
 fn watching(server: &Server, settings: &str) -> (PathBuf, PathBuf) {
     let (inbox, out) = (server.folder.path().join("in"), folder_destination(server, "OUT"));
     fs::create_dir(&inbox).unwrap();
-    let toml = format!("{settings}\nwatch = {{ path = {}, settle = \"0s\" }}\n{}", json!(inbox), delivering("deliver", "OUT"));
+    let toml =
+        format!("{settings}\nwatch = {{ path = {}, settle = \"0s\" }}\n{}", json!(inbox), delivering("deliver", "OUT"));
     save(server, "p", &toml).expect(200);
     (inbox, out)
 }
@@ -34,7 +35,9 @@ fn a_file_that_is_still_open_or_has_a_temporary_name_is_left() {
 
     open.write_all(b"second half").unwrap();
     drop(open);
-    until("both have gone", || names(&out).len() == 2 && fs::read_dir(inbox.join(".taken-by-default.p")).unwrap().count() == 0);
+    until("both have gone", || {
+        names(&out).len() == 2 && fs::read_dir(inbox.join(".taken-by-default.p")).unwrap().count() == 0
+    });
     assert_eq!(delivered(&out), ["whole", "first half, second half"]);
     assert_eq!(names(&inbox), ["link.txt", "upload.TMP", "upload.part"]);
 }
@@ -110,12 +113,16 @@ fn an_owner_watches_only_a_granted_folder_and_only_while_it_is_granted() {
     let owner = tenant(&server, "acme", json!({}));
     owner.upload("probe");
     printed(server.cli().args(["tenant", "grant", "acme"]).arg(&granted));
-    let watch = |path: &PathBuf| save(&owner, "p", &format!("watch = {{ path = {} }}\n{}", json!(path), calling("a", "probe.shout")));
+    let watch = |path: &PathBuf| {
+        save(&owner, "p", &format!("watch = {{ path = {} }}\n{}", json!(path), calling("a", "probe.shout")))
+    };
     watch(&secret).refused(403, "folder_not_granted", "secret");
     watch(&granted.join("way-out")).refused(403, "folder_not_granted", "way-out");
     watch(&granted.join("../secret")).refused(400, "bad_request", "..");
     watch(&granted).expect(200);
 
     printed(server.cli().args(["tenant", "ungrant", "acme"]).arg(&granted));
-    until("the grant is missed", || owner.get("pipelines/p").expect(200)["watch"]["error"].to_string().contains("not granted"));
+    until("the grant is missed", || {
+        owner.get("pipelines/p").expect(200)["watch"]["error"].to_string().contains("not granted")
+    });
 }

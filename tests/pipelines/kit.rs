@@ -84,5 +84,7 @@ pub fn delivered(folder: &Path) -> Vec<String> {
 }
 
 pub fn stylesheet(body: &str) -> String {
-    format!("<xsl:stylesheet version=\"1.0\" xmlns:xsl=\"http://www.w3.org/1999/XSL/Transform\">\n{body}\n</xsl:stylesheet>\n")
+    format!(
+        "<xsl:stylesheet version=\"1.0\" xmlns:xsl=\"http://www.w3.org/1999/XSL/Transform\">\n{body}\n</xsl:stylesheet>\n"
+    )
 }

@@ -66,8 +66,10 @@ fn saps_http_port_posts_idoc_xml_with_a_user_and_a_password() {
     let sap = holder(&server, json!({"principal": "sap", "role": "caller", "pipelines": ["p"]}));
     let client = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
     for is_repeat in [false, true] {
-        let request = client.post(format!("{}/v1/pipelines/p/documents", server.url)).basic_auth("sap", Some(&sap.token));
-        let answer = Answer::of(request.header("content-type", "application/x-sap.idoc").body(xml.as_str().unwrap().to_owned()));
+        let request =
+            client.post(format!("{}/v1/pipelines/p/documents", server.url)).basic_auth("sap", Some(&sap.token));
+        let answer =
+            Answer::of(request.header("content-type", "application/x-sap.idoc").body(xml.as_str().unwrap().to_owned()));
         assert_eq!(answer.body["duplicate"], is_repeat, "{}", answer.text);
     }
     server.drained();
@@ -77,7 +79,10 @@ fn saps_http_port_posts_idoc_xml_with_a_user_and_a_password() {
 #[test]
 fn the_outbound_pipeline_judges_a_functions_reply() {
     let server = serving("", &["probe"]);
-    assert_has(&complaint(server.cli().args(["pipeline", "new", "outbound", "p", "--function", "probe.nothing"])), "no function");
+    assert_has(
+        &complaint(server.cli().args(["pipeline", "new", "outbound", "p", "--function", "probe.nothing"])),
+        "no function",
+    );
     let idoc = new(&server, &["outbound", "p", "--function", "probe.echo-string"]);
     post(&server, "p", "", idoc).expect(202);
     until("the reply is rejected", || steps(&server, "p")[2]["status"] == "retrying");

@@ -13,17 +13,25 @@ fn a_document_passes_each_step_once_and_leaves_a_trail() {
     save(&server, "p", &toml).expect(200);
 
     let receipt = pass(&server, "p", "first", "grüße").expect(200);
-    assert_eq!(receipt, json!({"tid": "first", "status": "done", "duplicate": false, "documents": [{"tid": "first", "duplicate": false}]}));
+    assert_eq!(
+        receipt,
+        json!({"tid": "first", "status": "done", "duplicate": false, "documents": [{"tid": "first", "duplicate": false}]})
+    );
     assert_eq!(pass(&server, "p", "first", "grüße").expect(200)["duplicate"], true);
     pass(&server, "p", "first", "other").refused(422, "tid_reused", "other content");
     assert_eq!(delivered(&out), ["GRÜSSE"]);
 
     let trail = server.get("pipelines/p/documents/first").expect(200);
-    let stops = Vec::from_iter(trail["steps"].as_array().unwrap().iter().map(|stop| json!([stop["step"], stop["unit"]["status"]])));
+    let stops = Vec::from_iter(
+        trail["steps"].as_array().unwrap().iter().map(|stop| json!([stop["step"], stop["unit"]["status"]])),
+    );
     assert_eq!(json!(stops), json!([["shout", "done"], ["note", "done"], ["deliver", "delivered"]]));
     let last = trail["steps"][2]["unit"]["tid"].as_str().unwrap();
     assert_eq!(server.get(&format!("pipelines/p/documents/{last}")).expect(200), trail);
-    assert_eq!((of_steps(&server, "p", "passed"), of_steps(&server, "p", "depth")), (json!([1, 1, 1]), json!([0, 0, 0])));
+    assert_eq!(
+        (of_steps(&server, "p", "passed"), of_steps(&server, "p", "depth")),
+        (json!([1, 1, 1]), json!([0, 0, 0]))
+    );
 
     server.post(&format!("units/{last}/resend?wait=100s"), json!({})).expect(200);
     assert_eq!(delivered(&out), ["GRÜSSE", "GRÜSSE"]);
@@ -58,7 +66,8 @@ fn the_document_is_the_first_argument_and_args_gives_the_others() {
 fn a_document_that_fails_blocks_only_its_own_key_until_it_is_edited() {
     let server = serving("", &["probe"]);
     let out = folder_destination(&server, "OUT");
-    let toml = "order_by = \"json:/0\"\n".to_owned() + &calling("check", "probe.echo-tuple") + &delivering("deliver", "OUT");
+    let toml =
+        "order_by = \"json:/0\"\n".to_owned() + &calling("check", "probe.echo-tuple") + &delivering("deliver", "OUT");
     save(&server, "p", &toml).expect(200);
     pass(&server, "p", "bad", r#"["a/*", -1, true]"#).refused(424, "unit_failed", "`bad` has failed");
     post(&server, "p", "behind", r#"["a/*", 2, true]"#).expect(202);
@@ -72,7 +81,9 @@ fn a_document_that_fails_blocks_only_its_own_key_until_it_is_edited() {
     assert_has(check["last_error"]["message"].as_str().unwrap(), "args.value[1]");
     assert_eq!(server.get("pipelines/p/documents/bad").expect(200)["status"], "failed");
 
-    server.post("units/bad/edit", json!({"calls": [{"function": "probe.echo-tuple", "args": ["a/*", 1, true]}]})).expect(200);
+    server
+        .post("units/bad/edit", json!({"calls": [{"function": "probe.echo-tuple", "args": ["a/*", 1, true]}]}))
+        .expect(200);
     server.post("units/bad/retry", json!({})).expect(200);
     server.drained();
     assert_eq!(delivered(&out), [r#"["b",3,true]"#, r#"["a/*",1,true]"#, r#"["a/*",2,true]"#]);
@@ -86,7 +97,8 @@ fn long_keys_that_differ_only_at_their_ends_keep_queues_of_their_own() {
     for end in ["1", "2", "1"] {
         post(&server, "p", "", format!("<a id=\"{}{end}\"/>", "ü".repeat(500))).expect(202);
     }
-    let mut depths = Vec::from_iter(server.items("queues/inbound").iter().map(|queue| queue["depth"].as_u64().unwrap()));
+    let mut depths =
+        Vec::from_iter(server.items("queues/inbound").iter().map(|queue| queue["depth"].as_u64().unwrap()));
     depths.sort();
     assert_eq!(depths, [1, 2]);
 }
@@ -119,7 +131,8 @@ fn a_destinations_reply_is_judged_and_becomes_the_next_document() {
     let server = Server::start();
     let out = folder_destination(&server, "OUT");
     server.put("destinations/CRM", json!({"kind": "pull", "pause": "1ms"})).expect(200);
-    save(&server, "p", &(step("ask", &format!("destination = \"CRM\"\n{JUDGED}")) + &delivering("keep", "OUT"))).expect(200);
+    save(&server, "p", &(step("ask", &format!("destination = \"CRM\"\n{JUDGED}")) + &delivering("keep", "OUT")))
+        .expect(200);
     post(&server, "p", "t", "question").expect(202);
     for (number, outcome) in [(9, "retrying"), (4, "delivered")] {
         let lease = server.post("destinations/CRM/fetch?wait=100s", json!({})).expect(200)["items"][0]["lease"].take();
@@ -140,7 +153,12 @@ fn a_step_can_run_on_another_system() {
     let out = folder_destination(&source, "OUT");
     source.put("destinations/FAR", json!({"url": target.url, "token": target.token})).expect(200);
     save(&source, "p", &delivering("far", "FAR")).refused(400, "bad_request", "needs the `function`");
-    save(&source, "p", &(step("far", "destination = \"FAR\"\nfunction = \"probe.shout\"") + &delivering("keep", "OUT"))).expect(200);
+    save(
+        &source,
+        "p",
+        &(step("far", "destination = \"FAR\"\nfunction = \"probe.shout\"") + &delivering("keep", "OUT")),
+    )
+    .expect(200);
     ["a", "b", "c"].into_iter().for_each(|text| drop(post(&source, "p", "", text).expect(202)));
     source.drained();
     assert_eq!(delivered(&out), ["A", "B", "C"]);
@@ -150,7 +168,8 @@ fn a_step_can_run_on_another_system() {
 fn a_stopped_step_holds_its_documents_through_a_restart_and_steps_the_oldest() {
     let mut server = serving("", &["probe"]);
     let out = folder_destination(&server, "OUT");
-    let toml = "order_by = \"json:/0\"\n".to_owned() + &calling("pass", "probe.echo-string") + &delivering("deliver", "OUT");
+    let toml =
+        "order_by = \"json:/0\"\n".to_owned() + &calling("pass", "probe.echo-string") + &delivering("deliver", "OUT");
     save(&server, "p", &toml).expect(200);
     act(&server, "p", "deliver", "step").refused(409, "wrong_state", "not stopped");
     act(&server, "p", "deliver", "stop").expect(200);
@@ -181,7 +200,8 @@ fn a_child_pipeline_hands_its_output_back_to_the_parents_next_step() {
     save(&server, "parent", &(step("inner", "pipeline = \"middle\"") + &delivering("deliver", "OUT"))).expect(200);
     act(&server, "child", "text", "stop").expect(200);
     post(&server, "parent", "t", "[1, 2]").expect(202);
-    let inner = eventually("both parts wait", || Some(steps(&server, "parent").remove(0)).filter(|inner| inner["depth"] == 2));
+    let inner =
+        eventually("both parts wait", || Some(steps(&server, "parent").remove(0)).filter(|inner| inner["depth"] == 2));
     assert_eq!((&inner["status"], &inner["steps"][0]["steps"][1]["depth"]), (&json!("stopped"), &json!(2)));
     server.delete("pipelines/parent").refused(409, "in_use", "2 documents under way");
 
@@ -193,7 +213,11 @@ fn a_child_pipeline_hands_its_output_back_to_the_parents_next_step() {
     let names: Value = trail["steps"].as_array().unwrap().iter().map(|stop| stop["step"].clone()).collect();
     assert_eq!(names, json!(["inner", "only", "split", "text", "deliver", "text", "deliver"]));
 
-    save(&server, "child", &step("loop", "pipeline = \"parent\"")).refused(400, "bad_request", "line 3: the pipeline `child` would contain itself");
+    save(&server, "child", &step("loop", "pipeline = \"parent\"")).refused(
+        400,
+        "bad_request",
+        "line 3: the pipeline `child` would contain itself",
+    );
     server.delete("pipelines/child").refused(409, "in_use", "is a step of the pipeline `middle`");
 }
 
@@ -214,7 +238,9 @@ fn a_guest_sends_a_document_only_if_it_commits() {
 #[test]
 fn a_limited_token_reaches_only_the_pipelines_that_it_names() {
     let server = serving("", &["probe"]);
-    ["mine", "other"].into_iter().for_each(|name| drop(save(&server, name, &calling("only", "probe.shout")).expect(200)));
+    ["mine", "other"]
+        .into_iter()
+        .for_each(|name| drop(save(&server, name, &calling("only", "probe.shout")).expect(200)));
     let partner = holder(&server, json!({"principal": "partner", "role": "caller", "pipelines": ["mine"]}));
     let narrow = holder(&server, json!({"principal": "narrow", "role": "caller", "functions": ["probe.*"]}));
     pass(&partner, "mine", "t", "x").expect(200);
