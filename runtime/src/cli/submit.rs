@@ -1,5 +1,7 @@
 //! `tidegate call` and `tidegate submit`.
 
+use std::{borrow::Cow, io::{self, IsTerminal, Write}};
+
 use anyhow::{Context, bail};
 use clap::Args;
 use hyper::StatusCode;
@@ -27,6 +29,9 @@ pub struct Call {
     /// Send ARGS as they are, to a function whose only parameter is a string or list<u8>
     #[arg(long)]
     raw: bool,
+    /// Write the result to a file, and a string as its text; - for stdout
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<String>,
     /// Makes it safe to run this command again
     #[arg(long)]
     tid: Option<String>,
@@ -83,10 +88,21 @@ impl Call {
             .query("reply_queue", self.reply_queue)
             .body(if self.raw { "application/octet-stream" } else { "application/json" }, read_argument(&self.args)?);
         commit(session, request, wait, |unit| match (unit["status"].as_str(), unit["results"].get(0)) {
+            (Some("done"), Some(result)) if let Some(path) = &self.output => write_result(path, result),
             (Some("done"), Some(result)) if !result.is_null() => say(printable(&result.to_string())),
             _ => say(format_args!("{} {}", text(&unit["tid"]), text(&unit["status"]))),
         })
         .await
+    }
+}
+
+/// A terminal still gets nothing that could steer it.
+fn write_result(path: &str, result: &Value) -> io::Result<()> {
+    let text = result.as_str().map_or_else(|| result.to_string().into(), Cow::Borrowed);
+    match path {
+        "-" if io::stdout().is_terminal() => text.lines().try_for_each(|line| say(printable(line))),
+        "-" => io::stdout().write_all(text.as_bytes()),
+        _ => std::fs::write(path, &*text).map_err(|error| io::Error::other(format!("cannot write {path}: {error}"))),
     }
 }
 
@@ -135,7 +151,7 @@ async fn commit(
     session: &mut Session,
     request: Request,
     wait: Span,
-    for_people: impl FnOnce(&Value) -> std::io::Result<()>,
+    for_people: impl FnOnce(&Value) -> io::Result<()>,
 ) -> anyhow::Result<()> {
     let response = with_progress("Waiting", session.client.send(request.query("wait", [wait]))).await?;
     if response.status == StatusCode::FAILED_DEPENDENCY && session.json {

@@ -75,6 +75,7 @@ impl Limits {
             ("module", self.module.0, gib),
             ("queues_in_unit", self.queues_in_unit as u64, u16::MAX.into()),
             ("name_length", self.name_length as u64, LONGEST_NAME as u64),
+            ("table_key", self.table_key as u64, 32 << 10),
             ("json_depth", self.json_depth as u64, 120),
             ("unit_memory", self.unit_memory.0, 4 * gib),
             ("unit_writes", self.unit_writes.0, gib),

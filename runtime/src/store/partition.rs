@@ -5,11 +5,11 @@ use std::{ops::ControlFlow, sync::Arc};
 
 use bytes::Bytes;
 
-use super::{Fold, Group, Key, Layer, PartitionId, Position, Store, after, record};
+use super::{Fold, Group, Key, Layer, PartitionId, Position, Store, after, layer::Value, record};
 use crate::model::Result;
 
 /// What a row costs in a layer beyond its bytes.
-const ROW_OVERHEAD: usize = 100;
+const ROW_OVERHEAD: usize = 32;
 
 pub struct Partition {
     id: PartitionId,
@@ -36,7 +36,7 @@ impl Partition {
                 let record::Write { key, value, replaces } = write?;
                 unfolded_bytes += ROW_OVERHEAD;
                 let below = replaces.or(may_be_below);
-                newest.set(Key::from_slice(key), value.map(Bytes::copy_from_slice), |_| Ok(below)).map(drop)
+                newest.set(key, value.map(Value::Packed), || Ok(below)).map(drop)
             })
         })?;
         Ok(Self {
@@ -53,14 +53,18 @@ impl Partition {
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        self.read(key, Bytes::clone)
+        self.find(key, |value| value.to_bytes())
     }
 
     /// Like `get`, for a look that keeps nothing.
-    pub fn read<T>(&self, key: &[u8], look: impl FnOnce(&Bytes) -> T) -> Result<Option<T>> {
+    pub fn read<T>(&self, key: &[u8], look: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
+        self.find(key, |value| look(&value))
+    }
+
+    fn find<T>(&self, key: &[u8], look: impl FnOnce(Value) -> T) -> Result<Option<T>> {
         match self.newest.get(key).or_else(|| self.folding.as_ref()?.get(key)) {
             Some(value) => Ok(value.map(look)),
-            None => Ok(self.store.get(self.id, key)?.as_ref().map(look)),
+            None => Ok(self.store.get(self.id, key)?.as_ref().map(Value::from).map(look)),
         }
     }
 
@@ -81,13 +85,13 @@ impl Partition {
             let heads = [
                 newest.peek().map(|row| row.0),
                 folding.peek().map(|row| row.0),
-                stored.as_slice().first().map(|row| &row.0),
+                stored.as_slice().first().map(|row| &row.0[..]),
             ];
-            let Some(key) = heads.into_iter().flatten().min().cloned() else { return Ok(()) };
-            let changes = [newest.next_if(|row| *row.0 == key), folding.next_if(|row| *row.0 == key)];
+            let Some(key) = heads.into_iter().flatten().min().map(Key::from_slice) else { return Ok(()) };
+            let changes = [newest.next_if(|row| *row.0 == *key), folding.next_if(|row| *row.0 == *key)];
             let row = stored.as_slice().first().is_some_and(|row| row.0 == key).then(|| stored.next()).flatten();
-            let value = changes.into_iter().flatten().next().map_or(row.as_ref().map(|row| &row.1), |change| change.1);
-            if value.is_some_and(|value| visit(&key, value).is_break()) {
+            let value = changes.into_iter().flatten().next().map_or(row.as_ref().map(|row| Value::from(&row.1)), |change| change.1);
+            if value.is_some_and(|value| visit(&key, &value.to_bytes()).is_break()) {
                 return Ok(());
             }
             if row.is_some() && stored.len() == 0 {
@@ -110,45 +114,37 @@ impl Partition {
     }
 
     pub fn put(&mut self, key: Key, value: Bytes) -> Result<()> {
-        self.write(key, Some(value), false)
+        self.write(&key, Some(Value::from(&value)), false)
     }
 
     /// Like `put`, for a key that is known not to exist, which saves a look into the tables.
     pub fn insert(&mut self, key: Key, value: Bytes) -> Result<()> {
-        self.write(key, Some(value), true)
+        self.write(&key, Some(Value::from(&value)), true)
     }
 
     pub fn delete(&mut self, key: Key) -> Result<()> {
-        self.write(key, None, false)
+        self.write(&key, None, false)
     }
 
-    fn write(&mut self, key: Key, value: Option<Bytes>, is_new: bool) -> Result<()> {
-        debug_assert!(!is_new || self.get(&key)?.is_none(), "{key:?} exists");
-        let start = self.open.len();
-        record::Write { key: &key, value: value.as_deref(), replaces: None }.append_to(&mut self.open);
-        let (key_length, length) = (key.len(), value.as_ref().map(Bytes::len));
+    fn write(&mut self, key: &[u8], value: Option<Value>, is_new: bool) -> Result<()> {
+        debug_assert!(!is_new || self.get(key)?.is_none(), "{key:?} exists");
         let mut overhead = 0;
-        let replaces = self.newest.set(key, value, |key| {
+        let replaces = self.newest.set(key, value, || {
             overhead = ROW_OVERHEAD;
             match self.folding.as_ref().filter(|_| !is_new).and_then(|layer| layer.get(key)) {
-                Some(value) => Ok(value.map(Bytes::len)),
+                Some(value) => Ok(value.map(|value| value.len())),
                 None if is_new => Ok(None),
                 None => self.store.length(self.id, key),
             }
-        });
-        match replaces {
-            Ok(replaces) if replaces.or(length).is_some() => {
-                record::set_replaces(&mut self.open, replaces);
-                let size = |length: Option<usize>| length.map_or(0, |length| (key_length + length) as i64);
-                self.growth += size(length) - size(replaces);
-                self.unfolded_bytes += self.open.len() - start + overhead;
-                Ok(())
-            }
-            nothing_written => {
-                self.open.truncate(start);
-                nothing_written.map(drop)
-            }
+        })?;
+        let (start, value) = (self.open.len(), value.map(Value::as_slice));
+        if replaces.is_some() || value.is_some() {
+            record::Write { key, value, replaces }.append_to(&mut self.open);
+            let size = |length: Option<usize>| length.map_or(0, |length| (key.len() + length) as i64);
+            self.growth += size(value.map(<[u8]>::len)) - size(replaces);
+            self.unfolded_bytes += self.open.len() - start + overhead;
         }
+        Ok(())
     }
 
     /// The position that holds every write so far.

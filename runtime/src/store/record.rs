@@ -33,9 +33,3 @@ pub fn writes(mut record: &[u8]) -> impl Iterator<Item = Result<Write<'_>>> {
         })
     })
 }
-
-/// Fills in the last field of the write that was just appended with `replaces: None`.
-pub fn set_replaces(record: &mut Vec<u8>, replaces: Option<usize>) {
-    record.pop();
-    postcard::to_io(&replaces, record).expect("a vector takes any number of bytes");
-}
