@@ -11,7 +11,8 @@ use tidegate::model::{
 
 const NAMES: [&str; 7] = ["id", "carrier-id", "some", "ok", "line2-total", "a", "http-URL"];
 const CHARACTERS: [char; 12] = ['a', 'Z', ' ', '"', '\\', '/', '\0', '\n', 'ß', '\u{feff}', '\u{ffff}', '🌊'];
-const SINGLES: [f32; 6] = [0.1, -0.0, f32::MAX, f32::MIN_POSITIVE, f32::NAN, f32::NEG_INFINITY];
+/// The last changes if its text is rounded to an `f64` first.
+const SINGLES: [f32; 7] = [0.1, -0.0, f32::MAX, f32::MIN_POSITIVE, f32::NAN, f32::NEG_INFINITY, 7.038531e-26];
 const DOUBLES: [f64; 7] = [0.1, -0.0, f64::MIN, 5e-324, f64::NAN, f64::INFINITY, 9007199254740992.0];
 
 fn names() -> impl Strategy<Value = Vec<String>> {

@@ -10,7 +10,9 @@ use std::{
 use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64};
 use bytes::Bytes;
 use compact_str::CompactString;
-use serde::de::{self, DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Unexpected, Visitor};
+use serde::de::{
+    self, Deserialize, DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Unexpected, Visitor,
+};
 use serde_json::value::RawValue;
 
 use super::{
@@ -190,6 +192,14 @@ impl<'de> DeserializeSeed<'de> for Typed<'_> {
         self.walk.count_values(1)?;
         match self.ty {
             Type::Option(_) => deserializer.deserialize_option(self),
+            // From the text itself, since rounding to an `f64` first can end at the neighbouring `f32`.
+            Type::F32 => {
+                let json = <&RawValue>::deserialize(deserializer)?.get();
+                match json.parse::<f32>() {
+                    Ok(number) if number.is_finite() => Ok(Value::Float(number.into())),
+                    _ => serde_json::Deserializer::from_str(json).deserialize_any(self).map_err(D::Error::custom),
+                }
+            }
             _ => deserializer.deserialize_any(self),
         }
     }
