@@ -81,7 +81,7 @@ fn each_misbehaving_guest_fails_alone() {
         ("rogue.hog", json!({}), "`unit_memory`"),
         ("memories.run", json!({}), "`unit_memory`"),
         ("handles.run", json!({}), "open handles"),
-        ("rogue.huge-result", json!({"megabytes": 5}), "`request_body`"),
+        ("rogue.huge-result", json!({"megabytes": 9}), "`request_body`"),
         ("rogue.huge-result", json!({"megabytes": 2000}), "`unit_memory`"),
         ("rogue.endless-writes", json!({}), "`unit_writes`"),
         ("rogue.endless-reads", json!({}), "`unit_memory`"),

@@ -127,6 +127,7 @@ async fn post_document(request: Request) -> Result<Reply> {
     let trace = request.trace();
     units.iter_mut().for_each(|unit| unit.draft.trace = trace);
     node.services.check_space()?;
+    tenant.prefetch(&units).await;
     tenant.room_to_write().await;
     let began = Instant::now();
     let submit = |engine: &mut Engine| request.with_body(|| engine.submit(units, &token.rights.principal));

@@ -96,6 +96,7 @@ async fn commit(
     };
     let checked = request.with_body(|| drafts.into_iter().enumerate().map(check).collect::<Result<Vec<_>>>())?;
     request.node.services.check_space()?;
+    tenant.prefetch(&checked).await;
     tenant.room_to_write().await;
     let submit = |engine: &mut Engine| request.with_body(|| engine.submit(checked, &token.rights.principal));
     let units = observe(request, wait, Detail::Outcome, submit).await?;

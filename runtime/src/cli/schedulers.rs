@@ -132,7 +132,9 @@ impl Destination {
             Self::Accept(named) => DESTINATIONS.change(session, DESTINATIONS.action(named, "accept")).await,
             Self::Test { name } => {
                 let report = |contact: &serde_json::Value| {
-                    say(format_args!("Success: {} in {} ms", text(&contact["detail"]), contact["round_trip_ms"]))
+                    let mut detail = text(&contact["detail"]);
+                    detail.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+                    say(format_args!("{detail} in {} ms", contact["round_trip_ms"]))
                 };
                 session.ask(DESTINATIONS.request(Method::POST, &name, "/test"), report).await
             }

@@ -1,6 +1,9 @@
 //! `tidegate call` and `tidegate submit`.
 
-use std::{borrow::Cow, io::{self, IsTerminal, Write}};
+use std::{
+    borrow::Cow,
+    io::{self, IsTerminal, Write},
+};
 
 use anyhow::{Context, bail};
 use clap::Args;

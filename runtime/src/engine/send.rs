@@ -124,10 +124,6 @@ impl Engine {
         }
     }
 
-    pub fn dispatch(&mut self) -> Result<Option<Dispatch>> {
-        Ok(if let Some(Departure::Exchange(dispatch)) = self.depart()? { Some(dispatch) } else { None })
-    }
-
     pub fn depart(&mut self) -> Result<Option<Departure>> {
         let Some(lane) = self.wants_courier().then(|| self.lanes.take_listed(true)).flatten() else { return Ok(None) };
         let Some((name, link)) = lane.destination().and_then(|name| Some((name, self.destinations.get(name)?))) else {

@@ -56,7 +56,7 @@ struct Firing {
     tid: Option<Tid>,
     #[serde(skip_serializing_if = "Option::is_none")]
     retried: Option<u64>,
-    /// Of its unit, as it now stands.
+    /// Of its unit or sweep, as it now stands.
     #[serde(skip_serializing_if = "Option::is_none")]
     status: Option<Status>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -201,7 +201,7 @@ impl Engine {
 
     /// Sees to the timer that has been due longest, and to one sweep.
     pub(super) fn fire_timers(&mut self) -> Result<()> {
-        if self.next_timer() > self.now {
+        if self.timers.next > self.now {
             return Ok(());
         }
         for is_sweeping in [false, true] {
@@ -301,7 +301,10 @@ impl Engine {
 
     /// The results of its last unit may be large, so a listing has none.
     pub fn timer_view(&self, name: &Name, detail: Detail) -> Result<TimerView> {
-        let Stored { settings, stopped, next_at, mut last, .. } = self.timer(name)?.clone();
+        let Stored { settings, stopped, next_at, mut last, sweeping, .. } = self.timer(name)?.clone();
+        if let Some(sweep) = last.as_mut().filter(|last| last.retried.is_some()) {
+            sweep.status = Some(if sweeping.is_some() { Status::Running } else { Status::Done });
+        }
         if let Some(last) = &mut last
             && let Some(TidRecord::Unit(seq)) = last.tid.as_ref().map(|tid| self.tid_record(tid)).transpose()?.flatten()
         {

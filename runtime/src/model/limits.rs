@@ -9,7 +9,7 @@ use super::{Result, Span, error::refuse, names::LONGEST_NAME};
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    /// Also the most that a unit's results may come to.
+    /// A unit's results may come to twice this.
     #[schemars(with = "String")]
     pub request_body: ByteSize,
     #[schemars(with = "String")]

@@ -81,6 +81,7 @@ impl Signature {
     pub fn takes_bytes_whole(&self) -> bool {
         let is_plain = |ty: Option<&Type>| {
             matches!(ty, None | Some(Type::Bytes | Type::String | Type::Integer { signed: false, bits: 32 | 64 }))
+                || matches!(ty, Some(Type::List(item)) if **item == Type::String)
         };
         matches!(&self.params[..], [Field { ty: Type::Bytes, .. }])
             && match &self.result {

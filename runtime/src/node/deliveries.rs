@@ -46,7 +46,7 @@ impl Tenant {
         let began = Instant::now();
         let (detail, peer) = if probe.settings.kind == Kind::Tidegate {
             let peer = self.courier.exchange(&probe, self.terms()).await.map_err(unreachable)?.receiver;
-            (format!("{peer} answered"), Some(peer))
+            (format!("the tenant {} of the system {} answered", peer.tenant, peer.system), Some(peer))
         } else {
             let way = Way { settings: &probe.settings, trusted: probe.trusted, terms: &self.terms() };
             (self.courier.test(way).await.map_err(|why| Code::DestinationUnreachable.because(why))?, None)

@@ -26,6 +26,7 @@ use crate::{
 /// The JSON array of a unit's results, as it grows.
 pub struct Results {
     json: Vec<u8>,
+    /// `request_body`. A converted document may well be larger than the request that brought it.
     limit: bytesize::ByteSize,
 }
 
@@ -51,9 +52,9 @@ impl Results {
 
 impl Write for Results {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if (self.json.len() + bytes.len()) as u64 > self.limit.0 {
+        if (self.json.len() + bytes.len()) as u64 > 2 * self.limit.0 {
             return Err(io::Error::other(format!(
-                "the unit's results are larger than the limit `request_body` of {}",
+                "the unit's results are larger than twice the limit `request_body` of {}",
                 self.limit
             )));
         }
@@ -141,7 +142,7 @@ macro_rules! returned_as_json {
         }
     )+};
 }
-returned_as_json!((), u32, u64, String);
+returned_as_json!((), u32, u64, String, Vec<String>);
 
 impl Returned for Vec<u8> {
     fn judge(self, results: &mut Results) -> Verdict {
@@ -201,7 +202,7 @@ async fn call_with_document(
     }
     match document {
         Value::Bytes(bytes) => {
-            try_shapes!(&bytes[..]; (), (u32,), (u64,), (String,), (Vec<u8>,); (), u32, u64, String, Vec<u8>)
+            try_shapes!(&bytes[..]; (), (u32,), (u64,), (String,), (Vec<u8>,), (Vec<String>,); (), u32, u64, String, Vec<u8>, Vec<String>)
         }
         Value::String(text) => try_shapes!(&text[..]; (Vec<u8>,); Vec<u8>),
         _ => {}

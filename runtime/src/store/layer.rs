@@ -7,8 +7,8 @@ mod leaf;
 
 use bytes::Bytes;
 
-pub use self::leaf::Value;
 use self::leaf::Leaf;
+pub use self::leaf::Value;
 use super::{KEY_SPACES, Key};
 
 /// One run of leaves for each key space keeps the busy, small ones quick to search.
@@ -155,7 +155,8 @@ mod tests {
             for round in 0..6000 {
                 let is_emptying = round / 1500 % 2 == 1;
                 let fresh = some_key(&mut random, round, 10 << seed);
-                let key = model.range(fresh.clone()..).next().filter(|_| is_emptying).map_or(fresh, |row| row.0.clone());
+                let key =
+                    model.range(fresh.clone()..).next().filter(|_| is_emptying).map_or(fresh, |row| row.0.clone());
                 let length = random.choice([0, 3, 40, 300, 5000]).unwrap();
                 let value = (!is_emptying && random.u8(..4) > 0).then(|| Bytes::from(vec![round as u8; length]));
                 let before = model.remove(&key).map_or(below(&key), |old| old.map(|old| old.len()));

@@ -90,7 +90,11 @@ impl Partition {
             let Some(key) = heads.into_iter().flatten().min().map(Key::from_slice) else { return Ok(()) };
             let changes = [newest.next_if(|row| *row.0 == *key), folding.next_if(|row| *row.0 == *key)];
             let row = stored.as_slice().first().is_some_and(|row| row.0 == key).then(|| stored.next()).flatten();
-            let value = changes.into_iter().flatten().next().map_or(row.as_ref().map(|row| Value::from(&row.1)), |change| change.1);
+            let value = changes
+                .into_iter()
+                .flatten()
+                .next()
+                .map_or(row.as_ref().map(|row| Value::from(&row.1)), |change| change.1);
             if value.is_some_and(|value| visit(&key, &value.to_bytes()).is_break()) {
                 return Ok(());
             }

@@ -108,7 +108,9 @@ impl Leaf {
         let Slot { start, key_length, held, .. } = self.slots[at];
         match held {
             Held::Deletion => None,
-            Held::Packed(length) => Some(Value::Packed(&self.buffer[start as usize + usize::from(key_length)..][..length.into()])),
+            Held::Packed(length) => {
+                Some(Value::Packed(&self.buffer[start as usize + usize::from(key_length)..][..length.into()]))
+            }
             Held::Shared(index) => Some(Value::Shared(&self.shared[usize::from(index)])),
         }
     }

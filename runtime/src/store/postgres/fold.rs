@@ -44,7 +44,7 @@ const FINISH: &str = fenced!(
     )"
 );
 
-type Change<'a> = (&'a [u8], Option<&'a Bytes>);
+type Change<'a> = (&'a [u8], Option<&'a [u8]>);
 
 /// Rows of the database to write, or with `None` to delete.
 type Writes<T> = BTreeMap<(i64, Key), Option<T>>;
@@ -91,12 +91,12 @@ impl Step {
             match value {
                 Some(value) if page::is_large(value.len()) => {
                     draft.push(Row::new(page.partition, key, value.len(), &page::digest(value)));
-                    self.values.insert(place(), Some(Bytes::clone(value)));
+                    self.values.insert(place(), Some(Bytes::copy_from_slice(value)));
                 }
                 Some(value) => draft.push(Row::new(page.partition, key, value.len(), value)),
                 None => {}
             }
-            self.bytes += key.len() + value.map_or(0, Bytes::len);
+            self.bytes += key.len() + value.map_or(0, <[u8]>::len);
             *changes = later;
         }
         rows.for_each(|row| draft.push(row));
@@ -108,7 +108,7 @@ impl PostgresStore {
     pub(super) fn fold_in_steps(&self, folds: &[Fold]) -> Result<()> {
         let (mut step, mut bytes) = (Step::default(), 0);
         for fold in folds {
-            let all: Vec<Change> = fold.changes.iter().map(|(key, value, _)| (&key[..], value)).collect();
+            let all: Vec<Change> = fold.changes.iter().map(|(key, value, _)| (key, value)).collect();
             bytes += all.iter().map(|(key, value)| key.len() + value.map_or(0, Bytes::len)).sum::<usize>();
             let (mut changes, mut unloaded) = (&all[..], all.len());
             while !changes.is_empty() {
