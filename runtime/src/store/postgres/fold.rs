@@ -109,7 +109,7 @@ impl PostgresStore {
         let (mut step, mut bytes) = (Step::default(), 0);
         for fold in folds {
             let all: Vec<Change> = fold.changes.iter().map(|(key, value, _)| (key, value)).collect();
-            bytes += all.iter().map(|(key, value)| key.len() + value.map_or(0, Bytes::len)).sum::<usize>();
+            bytes += all.iter().map(|(key, value)| key.len() + value.map_or(0, <[u8]>::len)).sum::<usize>();
             let (mut changes, mut unloaded) = (&all[..], all.len());
             while !changes.is_empty() {
                 if changes.len() <= unloaded {
