@@ -128,9 +128,11 @@ impl Step {
         let call = |form, args| Ok(Some(Call { function: self.function().into(), form, args }));
         let Some(first) = signature.params.first() else { return call(Form::Json, others.to_string().into()) };
         let as_text = || text::decode(document, None).map_err(|why| bad(why).at("the document"));
+        let others = others.to_string();
+        let is_alone = others == "{}" && signature.takes_raw_body();
         let value = match first.ty {
-            Type::Bytes if signature.takes_raw_body() => return call(Form::Raw, document.clone()),
-            Type::String if signature.takes_raw_body() => return call(Form::Raw, as_text()?.into_owned().into()),
+            Type::Bytes if is_alone => return call(Form::Raw, document.clone()),
+            Type::String if is_alone => return call(Form::Raw, as_text()?.into_owned().into()),
             Type::Bytes => json!(BASE64.encode(document)).to_string(),
             Type::String => serde_json::to_string(&as_text()?).map_err(bad)?,
             _ => match serde_json::from_slice::<&RawValue>(without_bom(document)) {
@@ -140,7 +142,6 @@ impl Step {
                 }
             },
         };
-        let others = others.to_string();
         let comma = if others == "{}" { "" } else { "," };
         call(Form::Json, format!("{{{}:{value}{comma}{}", json!(first.name), &others[1..]).into())
     }
