@@ -28,7 +28,7 @@ impl Engine {
     ) -> Result<Self> {
         let fresh = PeerId(entropy.to_le_bytes());
         let identity: Option<(PeerId, PeerId)> =
-            db.read(&Space::Identity.key(), |bytes| super::journal::decode(bytes))?.transpose()?;
+            db.read(&Space::Identity.key(), super::journal::decode)?.transpose()?;
         db.put(Space::Identity.key(), encode(&(identity.map_or(fresh, |(id, _)| id), fresh)))?;
         let mut engine = Self::open(db, config, now, entropy)?;
         notes.iter().try_for_each(|note| engine.log(Level::Warning, note.clone(), Entry::default()))?;
