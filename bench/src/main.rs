@@ -2,6 +2,7 @@
 //! and prints the figures and their ratios. `README.md` describes the method.
 
 mod chart;
+mod features;
 mod http;
 mod load;
 mod measure;
@@ -24,6 +25,7 @@ use clap::Parser;
 use crate::options::Options;
 use crate::report::Report;
 use crate::tools::Tools;
+use crate::workload::Workload;
 
 fn main() -> ExitCode {
     match run(Options::parse()) {
@@ -57,7 +59,10 @@ fn run(options: Options) -> Result<()> {
     }
     for (workload, system) in others {
         let name = format!("{workload} on {system}");
-        report.attempt(&name, |report| targets::run(workload, &tools, &options, report))?;
+        report.attempt(&name, |report| match workload {
+            Workload::Features => features::run(system, &tools, &options, report),
+            _ => targets::run(workload, &tools, &options, report),
+        })?;
     }
     report.finish()
 }

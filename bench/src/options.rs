@@ -5,8 +5,10 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::PossibleValuesParser;
 use clap::{Parser, ValueEnum};
 
+use crate::features;
 use crate::systems::System;
 use crate::workload::Workload;
 
@@ -21,6 +23,10 @@ pub struct Options {
     /// Workloads to run, separated by commas [default: all]
     #[arg(long, value_delimiter = ',')]
     workloads: Vec<Workload>,
+
+    /// The parts of the workload `features` to run, separated by commas [default: all]
+    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(features::names()))]
+    pub features: Vec<String>,
 
     /// How long each measured run sends requests
     #[arg(long, default_value_t = 3.0, value_parser = positive)]

@@ -5,8 +5,8 @@ use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use serde_json::json;
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Value, json};
 
 use crate::http::{Client, JSON};
 use crate::process::{self, Process};
@@ -26,7 +26,7 @@ pub struct Server {
     pub admin: Client,
     command: Command,
     /// Its store, unless that is redb.
-    postgres: Option<Postgres>,
+    pub postgres: Option<Postgres>,
     pub scratch: Scratch,
 }
 
@@ -73,7 +73,7 @@ impl Server {
         upload(&self.admin, name, &tools.guest(name)?)
     }
 
-    /// A request whose only body is a reason, if any.
+    /// An action that needs no body.
     pub fn post(&self, path: &str) -> Result<()> {
         self.admin.send("POST", path, None, &[]).map(drop)
     }
@@ -87,6 +87,7 @@ impl Server {
         process::check_interrupt()?;
         let mut command = Command::new(self.command.get_program());
         command.args(args).current_dir(&self.scratch.path).env("TIDEGATE_URL", self.admin.url());
+        command.env_remove("TIDEGATE_STORE").env_remove("TIDEGATE_TENANT");
         let output = command.envs(self.admin.token.iter().map(|token| ("TIDEGATE_TOKEN", token))).output()?;
         let errors = String::from_utf8_lossy(&output.stderr);
         ensure!(output.status.success(), "`tidegate {}` ended with {}: {errors}", args.join(" "), output.status);
@@ -115,7 +116,7 @@ impl Server {
         wait_for("the backlog to drain", || {
             let usage = self.admin.get("/v1/usage")?;
             if usage["by_status"]["failed"].as_u64() > Some(0) {
-                anyhow::bail!("a unit failed: {}", self.admin.get("/v1/units?status=failed&limit=1")?);
+                bail!("a unit failed: {}", self.admin.get("/v1/units?status=failed&limit=1")?);
             }
             Ok(usage["backlog"] == 0)
         })
@@ -145,6 +146,15 @@ pub fn unit(function: &str, args: &str, queue: &str) -> String {
 
 pub fn unit_with_tid(tid: &str, function: &str, args: &str, queue: &str) -> String {
     format!(r#"{{"tid":"{tid}","calls":[{{"function":"{function}","args":{args}}}],"queues":["{queue}"]}}"#)
+}
+
+pub fn outbound_unit(function: &str, args: &str, queue: &str, destination: &str) -> String {
+    format!(r#"{{"destinations":["{destination}"],{}"#, &unit(function, args, queue)[1..])
+}
+
+/// The items of a listing's page.
+pub fn items(page: &Value) -> Result<&Vec<Value>> {
+    page["items"].as_array().context("a listing has no `items`")
 }
 
 /// The pauses grow with the time spent, so that asking adds little to either a short wait or a long one.

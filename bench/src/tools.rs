@@ -99,6 +99,11 @@ impl Drop for Scratch {
     }
 }
 
+/// A text file of the repository.
+pub fn read(path: &str) -> Result<String> {
+    fs::read_to_string(path).with_context(|| format!("reading {path}"))
+}
+
 /// A password or token for a server that lives for one run.
 pub fn secret() -> String {
     format!("{:032x}", fastrand::u128(..))

@@ -44,11 +44,23 @@ pub fn peak_memory<T>(roots: &[u32], work: impl FnOnce() -> T) -> (T, u64) {
 
 /// How many cores a process keeps busy over the next `period`.
 pub fn busy_cores(pid: u32, period: Duration) -> f64 {
-    // `/proc` counts CPU time in hundredths of a second.
-    let seconds = || [USER_TIME, SYSTEM_TIME].iter().filter_map(|&field| stat(pid, field)).sum::<u64>() as f64 / 100.0;
-    let (start, before) = (Instant::now(), seconds());
+    let (start, before) = (Instant::now(), cpu_time(pid));
     thread::sleep(period);
-    (seconds() - before) / start.elapsed().as_secs_f64()
+    cpu_time(pid).saturating_sub(before).div_duration_f64(start.elapsed())
+}
+
+/// The CPU time so far of a process and the children that it has waited for. One that has ended has none.
+pub fn cpu_time(pid: u32) -> Duration {
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: both pointers are to live values. A call that fails leaves its value as it is.
+    unsafe {
+        if libc::clock_getcpuclockid(pid as libc::pid_t, &mut clock) == 0 {
+            libc::clock_gettime(clock, &mut time);
+        }
+    }
+    let children: u64 = [CHILDREN_USER_TIME, CHILDREN_SYSTEM_TIME].iter().filter_map(|&field| stat(pid, field)).sum();
+    // `/proc` counts in hundredths of a second.
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32) + Duration::from_millis(10 * children)
 }
 
 pub fn with_descendants(roots: &[u32]) -> Vec<u32> {
@@ -69,8 +81,8 @@ pub fn with_descendants(roots: &[u32]) -> Vec<u32> {
 
 // Fields of `/proc/PID/stat`, numbered as in proc(5).
 const PARENT: usize = 4;
-const USER_TIME: usize = 14;
-const SYSTEM_TIME: usize = 15;
+const CHILDREN_USER_TIME: usize = 16;
+const CHILDREN_SYSTEM_TIME: usize = 17;
 
 fn stat(pid: u32, field: usize) -> Option<u64> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;

@@ -40,6 +40,12 @@ pub enum Workload {
     Backlog,
     /// One `tidegate call`
     CliCall,
+    /// Flat IDoc files of up to 30 MB to XML
+    Idoc,
+    /// The console's requests, with 1 million units waiting in 100,000 queues
+    Console,
+    /// Each feature at three sizes
+    Features,
 }
 
 impl Workload {

@@ -60,6 +60,7 @@ impl System {
     pub fn runs(self, workload: Workload) -> bool {
         match workload {
             Workload::ManyQueues => true,
+            Workload::Features => matches!(self, Self::Tidegate | Self::TidegatePostgres),
             Workload::OneQueue | Workload::OneClient => self != Self::TidegatePostgres,
             Workload::Batched => matches!(self, Self::Tidegate | Self::Redis),
             _ => self == Self::Tidegate,

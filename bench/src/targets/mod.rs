@@ -2,7 +2,9 @@
 
 mod backlog;
 mod cli_call;
+mod console;
 mod cpu_bound;
+mod idoc;
 mod remembered;
 pub mod tenants;
 
@@ -26,6 +28,8 @@ pub fn run(workload: Workload, tools: &Tools, options: &Options, report: &mut Re
         Workload::CpuBound => cpu_bound::run(tools, options, report),
         Workload::Backlog => backlog::run(tools, options, report),
         Workload::CliCall => cli_call::run(tools, options, report),
+        Workload::Idoc => idoc::run(tools, options, report),
+        Workload::Console => console::run(tools, options, report),
         _ => bail!("{workload} is measured elsewhere"),
     }
 }
