@@ -21,6 +21,8 @@ use crate::workload::Workload;
 const FACTORS: [usize; 3] = [1, 10, 100];
 /// An item may take this many times as long as at a tenth of the size, before its line is flagged.
 const MOST_GROWTH: f64 = 2.0;
+/// A part that takes fewer microseconds than this in all is not flagged: one late sync would do that.
+const NOISE: f64 = 20_000.0;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stores {
@@ -75,7 +77,7 @@ pub fn run(system: System, tools: &Tools, options: &Options, report: &mut Report
     print_table(&format!("Features: {system}"), &header, &lines);
     if !lines.is_empty() {
         let flagged = lines.iter().filter(|line| line.last().is_some_and(|flag| !flag.is_empty())).count();
-        let what = format!("lines that are not linear: {system}");
+        let what = format!("non-linear lines, {system}");
         report.judge(Workload::Features, &what, &[flagged as f64], "lines", Goal::AtMost(0.0));
     }
     Ok(())
@@ -93,7 +95,10 @@ fn measure(feature: &Feature, system: System, tools: &Tools, options: &Options) 
 
     let line = |(part, first): (usize, &Timing)| {
         let timings: Vec<_> = rounds.iter().map(|round| &round[part]).collect();
-        let grows = timings.windows(2).any(|pair| pair[1].wall > MOST_GROWTH * pair[0].wall);
+        let grows = (1..FACTORS.len()).any(|round| {
+            let (each, size) = (timings[round].wall, smallest * FACTORS[round]);
+            each > MOST_GROWTH * timings[round - 1].wall && each * size as f64 > NOISE
+        });
         let mut line = vec![name.to_owned(), first.what.to_owned(), format!("{smallest} {items}")];
         line.extend(timings.iter().map(|timing| format!("{} ({})", figure(timing.wall), figure(timing.cpu))));
         line.push(if grows { "NOT LINEAR" } else { "" }.to_owned());

@@ -9,10 +9,11 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use crate::options::Options;
-use crate::report::{Goal, Report, figure, median, megabytes, print_table, spread};
+use crate::report::{Goal, Report, figure, median, megabytes, milliseconds, print_table, spread};
 use crate::server::Server;
 use crate::systems::System;
 use crate::tools::{self, Tools};
+use crate::usage;
 use crate::workload::Workload;
 
 const SIZES: [usize; 3] = [300_000, 3_000_000, 30_000_000];
@@ -36,9 +37,18 @@ pub fn run(tools: &Tools, options: &Options, report: &mut Report) -> Result<()> 
         let mut rates_by_size = Vec::new();
         for size in SIZES {
             let (file, idocs) = generate(&fixture, options.scaled(size), widths)?;
+            let cpu_before = usage::cpu_time(server.process.id());
             let rates = (0..options.runs.get()).map(|_| convert(&server, &file, idocs)).collect::<Result<Vec<_>>>()?;
-            let size = format!("{} MB", figure(megabytes(file.len() as u64)));
-            lines.push(vec![kind.to_owned(), size, figure(median(&rates)), spread(&rates)]);
+            let cpu =
+                milliseconds(usage::cpu_time(server.process.id()).saturating_sub(cpu_before)) / rates.len() as f64;
+            let size = megabytes(file.len() as u64);
+            lines.push(vec![
+                kind.into(),
+                format!("{} MB", figure(size)),
+                figure(median(&rates)),
+                spread(&rates),
+                figure(cpu / size),
+            ]);
             rates_by_size.push(rates);
         }
         let (middle, largest) = (&rates_by_size[1], &rates_by_size[2]);
@@ -46,16 +56,17 @@ pub fn run(tools: &Tools, options: &Options, report: &mut Report) -> Result<()> 
         let growth = median(middle) / median(largest);
         report.judge(Workload::Idoc, "its time for a MB, against a tenth the size", &[growth], "x", Goal::AtMost(1.5));
     }
-    print_table("Flat IDoc to XML", &["Lines", "File", "MB/s", "Spread"], &lines);
+    print_table("Flat IDoc to XML", &["Lines", "File", "MB/s", "Spread", "CPU ms a MB"], &lines);
     Ok(())
 }
 
 /// Returns the rate in MB of the flat file a second.
 fn convert(server: &Server, file: &str, idocs: usize) -> Result<f64> {
-    server.checkpoint()?;
     let start = Instant::now();
     let answer = server.admin.expect(200, "POST", "/v1/call/idoc.to-xml?wait=50s", TEXT, file.as_bytes())?;
     let seconds = start.elapsed().as_secs_f64();
+    // So that the next run does not pay for it.
+    server.checkpoint()?;
 
     let answer: Value = serde_json::from_slice(&answer)?;
     let xml = answer["results"][0].as_str().context("the answer has no result")?;
