@@ -26,6 +26,7 @@
 
 #[cfg(target_arch = "wasm32")]
 mod allocator;
+mod document;
 mod failure;
 mod host;
 mod macros;
@@ -37,6 +38,7 @@ mod table;
 pub mod testing;
 mod unit;
 
+pub use document::Document;
 pub use failure::{Failure, OrRetry, Result};
 pub use running::{attempt, log, origin, principal, tid};
 pub use serde_json::{Value, json};

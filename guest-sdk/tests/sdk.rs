@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
-use tidegate_guest::{Failure, OnFailure, OrRetry, Result, Table, Unit, json, log, raw, testing::Host};
+use tidegate_guest::{Document, Failure, OnFailure, OrRetry, Result, Table, Unit, json, log, raw, testing::Host};
 
 const NUMBERS: Table<u32> = Table::new("numbers");
 
@@ -111,6 +111,19 @@ fn the_builder_writes_every_field_of_the_unit_document() {
         "reply_to": { "function": "a.reply", "queues": ["REPLIES"] },
     });
     assert_eq!(host.take_enqueued(), [document]);
+}
+
+#[test]
+fn a_document_is_sent_as_text_or_as_json() {
+    let mut host = Host::new();
+    assert_eq!(host.run(|| Document::new("<Order/>").tid("chosen").send("orders")), Ok("chosen".into()));
+    host.run(|| Document::new(json!({ "id": 7 })).send("orders")).unwrap();
+    assert_eq!(host.run(|| Document::new("").send("orders")), Err(Failure::fail("the document is empty")));
+    let sent = [
+        json!({ "pipeline": "orders", "document": "<Order/>", "tid": "chosen" }),
+        json!({ "pipeline": "orders", "document": { "id": 7 } }),
+    ];
+    assert_eq!(host.take_enqueued(), sent);
 }
 
 #[test]

@@ -90,6 +90,9 @@ pub(crate) mod imports {
 fn check(unit: &Value) -> Result<(), String> {
     const LONGEST_NAME: usize = 128;
 
+    if unit["pipeline"].is_string() {
+        return if unit["document"] == "" { Err("the document is empty".to_owned()) } else { Ok(()) };
+    }
     if unit["calls"].as_array().is_none_or(Vec::is_empty) {
         return Err("a unit needs at least one call".to_owned());
     }

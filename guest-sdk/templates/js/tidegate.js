@@ -28,9 +28,24 @@ export class Failure extends Error {
  * @param {object} [fields] Those of the unit document, such as `queues`.
  */
 export function enqueue(name, args, fields) {
-  const document = JSON.stringify({ calls: [{ function: name, args }], ...fields });
+  return handOver({ calls: [{ function: name, args }], ...fields });
+}
+
+/**
+ * Sends a document into a pipeline and returns its TID.
+ * @param {string} pipeline
+ * @param {unknown} document A string is sent as text, and any other value as JSON.
+ * @param {{tid?: string}} [fields]
+ */
+export function send(pipeline, document, fields) {
+  return handOver({ pipeline, document, ...fields });
+}
+
+/** @param {object} fields */
+function handOver(fields) {
+  const json = JSON.stringify(fields);
   try {
-    return unit.enqueue(document);
+    return unit.enqueue(json);
   } catch (refusal) {
     throw new Failure("fail", /** @type {{payload: string}} */ (refusal).payload);
   }

@@ -30,8 +30,17 @@ def log(message: str) -> None:
 
 def enqueue(function: str, args: dict[str, Any], **fields: Any) -> str:
     """Adds a unit and returns its TID. `fields` are those of the unit document, such as `queues`."""
+    return _hand_over({"calls": [{"function": function, "args": args}], **fields})
+
+
+def send(pipeline: str, document: Any, **fields: str) -> str:
+    """Sends a string as text, or any other value as JSON, into a pipeline and returns its TID. Takes a `tid`."""
+    return _hand_over({"pipeline": pipeline, "document": document, **fields})
+
+
+def _hand_over(fields: dict[str, Any]) -> str:
     try:
-        return unit.enqueue(json.dumps({"calls": [{"function": function, "args": args}], **fields}))
+        return unit.enqueue(json.dumps(fields))
     except Err as refusal:
         raise fail(refusal.value) from refusal
 
