@@ -41,7 +41,7 @@ impl Settings {
             let (name, text) = read_pair(pair)?;
             let is_text = matches!(
                 name.as_str(),
-                "token" | "run_as" | "password" | "username" | "subject" | "extension" | "encoding"
+                "token" | "run_as" | "password" | "username" | "subject" | "attachment" | "extension" | "encoding"
             ) && text != "null";
             Ok((
                 name.replace('-', "_"),

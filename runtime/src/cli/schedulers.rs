@@ -111,7 +111,7 @@ impl Kind {
 #[derive(Subcommand)]
 #[command(after_help = "Settings by kind:
   kind=tidegate  url, token, ca
-  kind=http      url, method, headers, content_type, token, ca
+  kind=http      url, method, headers, content_type, commit_on, token, ca
   kind=file      path, extension, encoding
   kind=mail      url, from, to, subject, attachment, content_type, username, password, ca
   kind=pull

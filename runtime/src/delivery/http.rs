@@ -50,8 +50,12 @@ fn request(settings: &Destination, body: Bytes, usual_type: &str) -> Result<Requ
 }
 
 pub fn check(settings: &Destination) -> Result<()> {
-    if request(settings, Bytes::new(), "text/plain")?.method() == Method::CONNECT {
-        refuse!(BadRequest, "`method` cannot be CONNECT");
+    // The answer to TRACE would put the secret headers in the unit's result.
+    if [Method::CONNECT, Method::TRACE].contains(request(settings, Bytes::new(), "text/plain")?.method()) {
+        refuse!(BadRequest, "`method` cannot be CONNECT or TRACE");
+    }
+    if let Some(status) = settings.commit_on.iter().flatten().find(|status| !(200..600).contains(*status)) {
+        refuse!(BadRequest, "`commit_on` takes statuses from 200 to 599, not {status}");
     }
     Ok(())
 }
@@ -76,9 +80,9 @@ fn is_outage(status: StatusCode) -> bool {
     matches!(status.as_u16(), 401 | 407 | 429 | 502 | 503)
 }
 
-fn landing(answer: &Response<Option<Bytes>>) -> Landing {
+fn landing(answer: &Response<Option<Bytes>>, settings: &Destination) -> Landing {
     let (status, text, retry_after) = (answer.status(), body_text(answer), retry_after(answer.headers()));
-    if status.is_success() {
+    if status.is_success() || settings.commit_on.iter().flatten().any(|code| status == *code) {
         let (result, reply) = match (text, answer.body()) {
             (Some(text), _) => (json!([{"status": status.as_u16(), "body": text}]), text.into()),
             (None, Some(bytes)) => {
@@ -112,7 +116,7 @@ impl Courier {
         let trace = unit.traceparent.as_ref().and_then(|trace| trace.parse().ok());
         request.headers_mut().extend(trace.map(|trace| (HeaderName::from_static("traceparent"), trace)));
         match self.round_trip(way, request, way.settings.timeout.into(), self.longest_reply).await {
-            Ok(answer) => landing(&answer),
+            Ok(answer) => landing(&answer, way.settings),
             Err(Broken::NotSent(error)) => Landing::down(error, false),
             // That is how a proxy or load balancer shows that nothing is behind it.
             Err(Broken::Cut(error)) => Landing::down(error, true),

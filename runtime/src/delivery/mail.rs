@@ -1,8 +1,12 @@
 //! The destination kind `mail`: one message for each unit over SMTP, with a `Message-ID` made from its TID.
 
+use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use lettre::{
     Message,
-    message::{Attachment, Mailbox, MultiPart, SinglePart, header::ContentType},
+    message::{
+        Mailbox, MultiPart, SinglePart,
+        header::{ContentDisposition, ContentTransferEncoding, ContentType, HeaderName, HeaderValue},
+    },
     transport::smtp::{
         self,
         authentication::{Credentials, DEFAULT_MECHANISMS},
@@ -48,6 +52,27 @@ pub fn check(settings: &Destination) -> Result<()> {
     Ok(())
 }
 
+/// Lettre leaves ASCII as it is, so a reader would decode a subject that looks like an encoded word.
+fn subject_header(subject: &str) -> HeaderValue {
+    const NAME: HeaderName = HeaderName::new_from_ascii_str("Subject");
+    // At four bytes each, so many fit a line.
+    const CHARACTERS_IN_WORD: usize = 10;
+    if !subject.contains("=?") {
+        return HeaderValue::new(NAME, subject.into());
+    }
+    let word = |characters: &[char]| format!("=?utf-8?b?{}?=", BASE64.encode(String::from_iter(characters)));
+    let words = Vec::from_iter(Vec::from_iter(subject.chars()).chunks(CHARACTERS_IN_WORD).map(word));
+    HeaderValue::dangerous_new_pre_encoded(NAME, subject.into(), words.join("\r\n "))
+}
+
+/// Encoded, like an attachment, because servers change or refuse a line that does not end in CRLF.
+fn text_part(text: String, media: Option<&str>) -> Result<SinglePart> {
+    let media = media.unwrap_or("text/plain").split(';').map(str::trim);
+    let media = Vec::from_iter(media.filter(|part| !part.is_empty() && !part.to_lowercase().starts_with("charset=")));
+    let part = SinglePart::builder().header(content_type(&format!("{}; charset=utf-8", media.join("; ")))?);
+    Ok(part.header(ContentTransferEncoding::QuotedPrintable).body(text))
+}
+
 fn compose(settings: &Destination, unit: &Consignment) -> Result<Message> {
     let from = mailbox("from", settings.from.as_deref().unwrap_or_default())?;
     // In one pass, so that a TID which looks like a placeholder stays as it is.
@@ -58,22 +83,22 @@ fn compose(settings: &Destination, unit: &Consignment) -> Result<Message> {
     };
     let id = format!("<{}@{}>", label(unit, b"", LONGEST_LABEL), from.email.domain());
     let subject = fill(settings.subject.as_deref().unwrap_or("{function} {tid}"));
-    let mut builder = Message::builder().message_id(Some(id)).from(from).subject(&subject);
+    let mut builder = Message::builder().message_id(Some(id)).from(from).raw_header(subject_header(&subject));
     for to in &settings.to {
         builder = builder.to(mailbox("to", to)?);
     }
     let (usual_type, extension) = media(&unit.call);
     let as_text = text::decode(&unit.call.args, None).ok().filter(|_| settings.attachment.is_none());
     let message = match as_text {
-        Some(text) => {
-            let content_type = content_type(settings.content_type.as_deref().unwrap_or("text/plain; charset=utf-8"))?;
-            builder.singlepart(SinglePart::builder().header(content_type).body(text.into_owned()))
-        }
+        Some(text) => builder.singlepart(text_part(text.into_owned(), settings.content_type.as_deref())?),
         None => {
             let name = settings.attachment.as_deref().map_or(format!("document.{extension}"), fill);
-            let content_type = content_type(settings.content_type.as_deref().unwrap_or(usual_type))?;
-            let file = Attachment::new(name).body(unit.call.args.to_vec(), content_type);
-            builder.multipart(MultiPart::mixed().singlepart(SinglePart::plain(subject)).singlepart(file))
+            let file = SinglePart::builder()
+                .header(ContentDisposition::attachment(&name.replace(['/', '\\'], "_")))
+                .header(content_type(settings.content_type.as_deref().unwrap_or(usual_type))?)
+                .header(ContentTransferEncoding::Base64)
+                .body(unit.call.args.to_vec());
+            builder.multipart(MultiPart::mixed().singlepart(text_part(subject, None)?).singlepart(file))
         }
     };
     message.map_err(|error| Code::BadRequest.because(format!("the mail cannot be made: {error}")))

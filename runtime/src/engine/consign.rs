@@ -98,9 +98,7 @@ impl Engine {
         let batches = vec![Batch { legs, slice_start: Some(candidate.slice_start.unwrap_or(self.now)) }];
         let flight = Flight { batches, is_trial, ..Flight::new(lane, self.now) };
         self.lanes.lane(lane).busy += 1;
-        let link = self.link_mut(name);
-        link.is_up = !is_trial;
-        link.flights.insert(number, flight);
+        self.link_mut(name).flights.insert(number, flight);
         let leg = &unit.legs[id.index()];
         Ok(Some(Consignment {
             destination: name.clone(),
@@ -122,12 +120,14 @@ impl Engine {
             return Ok(());
         };
         self.lanes.lane(&flight.lane).busy -= 1;
+        // What was under way when an outage began neither ends nor lengthens it.
+        let is_news = flight.is_trial || self.link(name)?.error.is_none();
         if let Landing::Down { error, retry_after, .. } = &landing {
-            self.link_failed(name, flight.is_trial, error.clone())?;
+            self.link_failed(name, is_news, error.clone())?;
             let asked = self.now + retry_after.unwrap_or_default();
             let link = self.link_mut(name);
             link.retry_at = link.retry_at.max(asked);
-        } else if flight.is_trial {
+        } else if is_news {
             self.link_is_up(name, number, 0)?;
         }
         self.list_lanes_of(name);
@@ -150,7 +150,8 @@ impl Engine {
                 }
             }
             Landing::Refused { failure, retry_after, may_have_arrived } => {
-                unit.legs[leg].in_doubt = may_have_arrived;
+                // "Not now" says nothing about an earlier request, which may be the very reason for it.
+                unit.legs[leg].in_doubt = may_have_arrived || (was_in_doubt && failure.retry);
                 self.fail(&mut unit, leg, failure, attempt)?;
                 retry_after.map_or(Ok(()), |pause| self.pause_at_least(&mut unit, leg, pause))
             }

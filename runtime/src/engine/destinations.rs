@@ -161,7 +161,8 @@ impl Engine {
         };
         let mut new = patched(&base, json)?;
         let same_address = old.filter(|old| old.has_address_of(&new));
-        same_address.into_iter().for_each(|old| new.keep_secrets(old));
+        let named: BTreeMap<String, serde::de::IgnoredAny> = from_json(json)?;
+        same_address.into_iter().for_each(|old| new.keep_secrets(old, |secret| named.contains_key(secret)));
         new.check()?;
         self.check_alert(new.alert.as_ref())?;
         if let Some(link) = link.filter(|link| link.settings().kind != new.kind) {

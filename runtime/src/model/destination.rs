@@ -53,6 +53,9 @@ pub struct Destination {
     pub headers: Option<BTreeMap<String, String>>,
     #[serde(skip_serializing_if = "is_default")]
     pub content_type: Option<String>,
+    /// Statuses that commit besides 2xx, such as the 402 of a declined card.
+    #[serde(skip_serializing_if = "is_default")]
+    pub commit_on: Option<Vec<u16>>,
     #[serde(skip_serializing_if = "is_default")]
     pub path: Option<PathBuf>,
     #[serde(skip_serializing_if = "is_default")]
@@ -116,6 +119,7 @@ impl Destination {
             method: None,
             headers: None,
             content_type: None,
+            commit_on: None,
             path: None,
             extension: None,
             encoding: None,
@@ -147,11 +151,17 @@ impl Destination {
         Self { token: None, headers: None, password: None, ..self.clone() }
     }
 
-    /// Takes from `old` the secrets that are left out here.
-    pub fn keep_secrets(&mut self, old: &Self) {
-        self.token = self.token.take().or_else(|| old.token.clone());
-        self.headers = self.headers.take().or_else(|| old.headers.clone());
-        self.password = self.password.take().or_else(|| old.password.clone().filter(|_| self.username.is_some()));
+    /// Takes from `old` the secrets that a change has left out. One that it sets to `null` is gone.
+    pub fn keep_secrets(&mut self, old: &Self, is_named: impl Fn(&str) -> bool) {
+        if !is_named("token") {
+            self.token = old.token.clone();
+        }
+        if !is_named("headers") {
+            self.headers = old.headers.clone();
+        }
+        if !is_named("password") && self.username.is_some() {
+            self.password = old.password.clone();
+        }
     }
 
     /// Whoever chooses the certificates to trust chooses who gets the secrets, so they count as part of the address.
@@ -212,13 +222,14 @@ impl Destination {
 
     fn check_that_settings_suit_kind(&self) -> Result<()> {
         use Kind::{File, Http, Mail, Tidegate};
-        let settings: [(&str, bool, &[Kind]); 15] = [
+        let settings: [(&str, bool, &[Kind]); 16] = [
             ("url", !self.url.is_empty(), &[Tidegate, Http, Mail]),
             ("token", self.token.is_some(), &[Tidegate, Http]),
             ("ca", self.ca.is_some(), &[Tidegate, Http, Mail]),
             ("method", self.method.is_some(), &[Http]),
             ("headers", self.headers.is_some(), &[Http]),
             ("content_type", self.content_type.is_some(), &[Http, Mail]),
+            ("commit_on", self.commit_on.is_some(), &[Http]),
             ("path", self.path.is_some(), &[File]),
             ("extension", self.extension.is_some(), &[File]),
             ("encoding", self.encoding.is_some(), &[File]),
