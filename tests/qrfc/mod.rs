@@ -1,6 +1,6 @@
 //! Queues, schedulers, operators' actions, and the exchange between two systems.
 
-mod kit;
+pub mod kit;
 mod proxy;
 
 mod actions;
