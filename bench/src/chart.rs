@@ -20,8 +20,8 @@ const GROUPS: [(&str, &[Workload]); 3] = [
 
 const WIDTH: f64 = 760.0;
 const MARGIN: f64 = 24.0;
-const BARS_FROM: f64 = 220.0;
-const LONGEST_BAR: f64 = 450.0;
+const BARS_FROM: f64 = 235.0;
+const LONGEST_BAR: f64 = 435.0;
 const LINE: f64 = 26.0;
 
 const STYLE: &str = "

@@ -157,6 +157,12 @@ pub fn items(page: &Value) -> Result<&Vec<Value>> {
     page["items"].as_array().context("a listing has no `items`")
 }
 
+/// What to add to a listing's query for the page after this one.
+pub fn next_cursor(page: &Value) -> Option<String> {
+    let encoded: String = page["next"].as_str()?.bytes().map(|byte| format!("%{byte:02X}")).collect();
+    Some(format!("&cursor={encoded}"))
+}
+
 /// The pauses grow with the time spent, so that asking adds little to either a short wait or a long one.
 pub fn wait_for(what: &str, mut is_over: impl FnMut() -> Result<bool>) -> Result<()> {
     let start = Instant::now();

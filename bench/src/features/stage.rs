@@ -93,8 +93,8 @@ impl<'a> Stage<'a> {
         loop {
             let page = self.server.admin.get(&format!("{path}&limit=1000{cursor}"))?;
             count += server::items(&page)?.len();
-            let Some(next) = page["next"].as_str() else { return Ok(count) };
-            cursor = format!("&cursor={}", next.bytes().map(|byte| format!("%{byte:02X}")).collect::<String>());
+            let Some(next) = server::next_cursor(&page) else { return Ok(count) };
+            cursor = next;
         }
     }
 

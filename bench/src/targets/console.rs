@@ -18,10 +18,14 @@ const QUEUES: usize = 100_000;
 const DEPTH: usize = 10;
 const REPEATS: usize = 5;
 const LIMIT_MS: f64 = 100.0;
+/// The console follows `next` until it has a page of rows, for at most so many requests.
+const PAGE_SIZE: usize = 50;
+const MOST_REQUESTS: usize = 4;
 const FILES: &str = "runtime/src/console/web";
 
 /// A page, a request below `/v1`, and a JSON pointer to something that its answer must hold.
 /// A filter that passes few rows or none is the worst case, and need only answer with a listing.
+/// The console fills a page from those that have `limit=50`.
 const REQUESTS: &[(&str, &str, &str)] = &[
     ("every page", "whoami", "/role"),
     ("every page", "usage", "/by_status/failed"),
@@ -78,44 +82,71 @@ const REQUESTS: &[(&str, &str, &str)] = &[
 pub fn run(tools: &Tools, options: &Options, report: &mut Report) -> Result<()> {
     let server = Server::start(tools)?;
     fill(&server, options.scaled(QUEUES).max(100), tools)?;
-    let get = |path: &str| server.admin.expect(200, "GET", path, None, &[]);
-
-    let mut timed = Vec::new();
+    let mut lines = Vec::new();
+    let (mut slowest_answer, mut slowest_page) = (0.0_f64, 0.0_f64);
+    let mut time = |page: &str, what: String, load: &dyn Fn() -> Result<Load>| -> Result<()> {
+        let loads = (0..REPEATS).map(|_| load()).collect::<Result<Vec<_>>>()?;
+        let is_found = loads.iter().all(|load| load.is_found);
+        let loads: Vec<_> = loads.into_iter().map(|load| load.times).collect();
+        let totals: Vec<f64> = loads.iter().map(|answers| answers.iter().sum()).collect();
+        (slowest_answer, slowest_page) =
+            (slowest_answer.max(highest(&loads.concat())), slowest_page.max(highest(&totals)));
+        let flag = match highest(&totals) {
+            _ if !is_found => "NOT FOUND",
+            worst if worst > LIMIT_MS => "SLOW",
+            _ => "",
+        };
+        let requests = loads[0].len().to_string();
+        lines.push(vec![page.into(), what, requests, figure(median(&totals)), figure(highest(&totals)), flag.into()]);
+        Ok(())
+    };
     for &(page, request, pointer) in REQUESTS {
-        let (times, answer) = repeat(|| get(&format!("/v1/{request}")))?;
-        let answer: Value = serde_json::from_slice(&answer)?;
-        ensure!(answer.pointer(pointer).is_some(), "the answer to {request} has no {pointer}: {answer}");
-        timed.push((page, format!("`{request}`"), times));
+        time(page, format!("`{request}`"), &|| load(&server, request, pointer))?;
     }
     let files = files_in(Path::new(FILES))?;
-    let (times, ()) = repeat(|| files.iter().try_for_each(|name| get(&format!("/console/{name}")).map(drop)))?;
-    timed.push(("every page", format!("All {} files, one after another", files.len()), times));
+    let load_file = |name| Ok(timed_get(&server, &format!("/console/{name}"))?.0);
+    time("every page", "All files, one after another".into(), &|| {
+        Ok(Load { times: files.iter().map(load_file).collect::<Result<_>>()?, is_found: true })
+    })?;
 
-    let line = |(page, request, times): &(&str, String, Vec<f64>)| {
-        let flag = if highest(times) > LIMIT_MS { "SLOW" } else { "" };
-        vec![(*page).to_owned(), request.clone(), figure(median(times)), figure(highest(times)), flag.to_owned()]
-    };
-    print_table(
-        "Console",
-        &["Page", "Request", "Median ms", "Worst ms", "Flag"],
-        &timed.iter().map(line).collect::<Vec<_>>(),
-    );
-    let worst: Vec<_> = timed.iter().map(|(_, _, times)| highest(times)).collect();
-    report.judge(Workload::Console, "slowest answer", &[highest(&worst)], "ms", Goal::AtMost(LIMIT_MS));
+    print_table("Console", &["Page", "Request", "Requests", "Median ms", "Worst ms", "Flag"], &lines);
+    report.judge(Workload::Console, "slowest answer", &[slowest_answer], "ms", Goal::AtMost(LIMIT_MS));
+    report.judge(Workload::Console, "slowest page, following `next`", &[slowest_page], "ms", Goal::AtMost(LIMIT_MS));
     Ok(())
 }
 
-/// Each time in milliseconds, and the last outcome.
-fn repeat<T>(work: impl Fn() -> Result<T>) -> Result<(Vec<f64>, T)> {
-    let mut times = Vec::new();
-    loop {
-        let start = Instant::now();
-        let outcome = work()?;
-        times.push(milliseconds(start.elapsed()));
-        if times.len() == REPEATS {
-            return Ok((times, outcome));
+struct Load {
+    /// Of each answer, in milliseconds.
+    times: Vec<f64>,
+    /// False if the console would give up before it has the rows that are there.
+    is_found: bool,
+}
+
+/// Asks as the console does.
+fn load(server: &Server, request: &str, pointer: &str) -> Result<Load> {
+    let fills_page = request.ends_with(&format!("limit={PAGE_SIZE}"));
+    let (mut times, mut rows, mut cursor, mut is_found) = (Vec::new(), 0, String::new(), false);
+    while times.len() < MOST_REQUESTS {
+        let (time, answer) = timed_get(server, &format!("/v1/{request}{cursor}"))?;
+        let answer: Value = serde_json::from_slice(&answer)?;
+        times.push(time);
+        is_found |= answer.pointer(pointer).is_some();
+        rows += answer["items"].as_array().map_or(0, Vec::len);
+        match server::next_cursor(&answer) {
+            Some(next) if fills_page && rows < PAGE_SIZE => cursor = next,
+            _ => {
+                ensure!(is_found, "the answer to {request} has no {pointer}: {answer}");
+                break;
+            }
         }
     }
+    Ok(Load { times, is_found })
+}
+
+fn timed_get(server: &Server, path: &str) -> Result<(f64, Vec<u8>)> {
+    let start = Instant::now();
+    let answer = server.admin.expect(200, "GET", path, None, &[])?;
+    Ok((milliseconds(start.elapsed()), answer))
 }
 
 fn fill(server: &Server, queues: usize, tools: &Tools) -> Result<()> {

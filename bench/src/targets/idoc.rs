@@ -2,7 +2,6 @@
 //! The time is that of the whole request, so it includes storing the document and its result durably.
 
 use std::fmt::Write;
-use std::fs;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,23 +10,17 @@ use serde_json::Value;
 use crate::options::Options;
 use crate::report::{Goal, Report, figure, median, megabytes, milliseconds, print_table, spread};
 use crate::server::Server;
-use crate::systems::System;
 use crate::tools::{self, Tools};
 use crate::usage;
 use crate::workload::Workload;
 
 const SIZES: [usize; 3] = [300_000, 3_000_000, 30_000_000];
-/// The XML of a trimmed file is larger than the file, and at 30 MB too large for the default.
-const CONFIG: &str = "[limits]\nrequest_body = \"64MiB\"\n";
 /// How often an IDoc has the items of the fixture's first.
 const COPIES: usize = 10;
 const TEXT: Option<&str> = Some("text/plain");
 
 pub fn run(tools: &Tools, options: &Options, report: &mut Report) -> Result<()> {
-    let scratch = tools.scratch()?;
-    let config = scratch.path.join("tidegate.toml");
-    fs::write(&config, CONFIG)?;
-    let server = Server::start_with(System::Tidegate, &["--config", &config.to_string_lossy()], tools)?;
+    let server = Server::start(tools)?;
     let definition = tools::read("tests/fixtures/idoc/ZSHIP01.we60")?;
     server.admin.expect(200, "POST", "/v1/call/idoc.define?wait=50s", TEXT, definition.as_bytes())?;
     let fixture = tools::read("tests/fixtures/idoc/shipments.idoc")?;

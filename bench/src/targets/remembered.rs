@@ -46,8 +46,9 @@ pub fn run(tools: &Tools, options: &Options, report: &mut Report) -> Result<()> 
     let (mut empty, mut full) = (row(ManyQueues), row(RememberedTids));
     let mut generator = Generator::connect(&ledger, ManyQueues, connections)?;
     for _ in 0..options.runs.get() {
-        empty.runs.push(measure::on_empty_store(system, ManyQueues, connections, tools, options)?);
+        // This one first: the server soon closes a connection that has sent nothing.
         full.runs.push(measure::run(&mut generator, options)?);
+        empty.runs.push(measure::on_empty_store(system, ManyQueues, connections, tools, options)?);
     }
 
     let sample = REPEATS.min(count);
