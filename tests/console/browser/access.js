@@ -9,6 +9,10 @@ const [system] = systems;
 const api = apiOf(system);
 await api.submit(unit("stuck", ["Q"], "probe.fail", { message: "out of stock" }));
 await api.settled("stuck");
+await api.ask("PUT pipelines/loud", { toml: '[[step]]\nname = "shout"\nfunction = "probe.shout"' });
+await api.ask("PUT timers/sweep", { at: "2100-01-01T00:00:00Z", sweep: { queue: "*" } });
+await api.ask("POST queues/inbound/OTHER/lock");
+await api.ask("PUT destinations/SCANNERS", { kind: "pull" });
 await api.ask("POST tenants", { name: "acme" });
 const viewer = await api.ask("POST tokens", { principal: "vera", role: "viewer" });
 const caller = await api.ask("POST tokens", { principal: "shop", role: "caller" });
@@ -86,6 +90,8 @@ await inBrowser(async (context) => {
     "#/registrations",
     "#/destinations",
     "#/modules/probe",
+    "#/pipelines/loud",
+    "#/timers",
     "#/settings",
   ]) {
     await visit(page, hash);

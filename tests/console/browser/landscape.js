@@ -106,6 +106,7 @@ export const PAGES = {
   "#/timers": "Europe/Berlin",
   "#/modules": "work-orders",
   "#/modules/ledger": "amount: s64",
+  "#/modules/idoc": "to-xml",
   "#/tables": "carriers",
   "#/tables/accounts": '"balance":1250',
   "#/log": "Month-end close",

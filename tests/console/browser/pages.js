@@ -1,10 +1,13 @@
 // Every page, with a little of everything in the system.
 
 import assert from "node:assert/strict";
-import { inBrowser, open, sees, systems, visit } from "./kit.js";
+import { apiOf, inBrowser, open, sees, systems, unit, visit } from "./kit.js";
 import { PAGES, fillWithWork } from "./landscape.js";
 
 await fillWithWork(systems[0]);
+const [api, long] = [apiOf(systems[0]), "W".repeat(128)];
+await api.submit(unit(long, [long], "probe.fail", { message: long.repeat(10) }));
+await api.settled(long);
 
 await inBrowser(async (context) => {
   const page = await open(context, systems[0].link);

@@ -14,7 +14,13 @@ await inBrowser(async (context) => {
   await fill(page, { Name: "letters", Definition: toml.replace("function", "fuction") });
   await press(page, "Save");
   await sees(page.getByRole("alert"), "line 3");
-  await answer(page, "Save", { Definition: toml });
+  await fill(page, { Definition: toml });
+  const files = page.getByLabel("Stylesheets and other files");
+  await files.setInputFiles({ name: "old.xsl", mimeType: "text/xml", buffer: Buffer.from("<é/>", "latin1") });
+  await press(page, "Save");
+  await sees(page.getByRole("alert"), "old.xsl is not UTF-8");
+  await files.setInputFiles([]);
+  await answer(page, "Save");
 
   const shout = page.getByRole("group", { name: "Step shout" });
   const measure = page.getByRole("group", { name: "Step nested" }).getByRole("group", { name: "Step measure" });

@@ -68,6 +68,10 @@ await inBrowser(async (context) => {
   await answer(page, "Save", { "Alert after": "10m" });
   await holds("settings", { alert_after: "10m" });
 
+  await press(page, "Confirm old TIDs");
+  await answer(page, "Confirm", { "All older than": "30d", Reason: "housekeeping" });
+  assert.equal((await api.ask("GET log?action=confirm")).items[0].reason, "housekeeping");
+
   await navigate(page, "Tenants");
   await press(page, "New tenant");
   await answer(page, "Create", { Name: "acme" });

@@ -46,6 +46,8 @@ export async function actOnEach(things, done, noun, act) {
 export async function actOnMatching(route, filter, { label, done, noun, effect, fields, danger }) {
   /** @type {Tally} */
   const trial = await post(route, { ...filter, dry_run: true });
+  if (trial.count === 0)
+    throw new Error(`Nothing was changed: this applies to none of them. ${trial.refusals[0] ?? ""}`);
   const given = Object.entries(filter).filter(([, value]) => value);
   const skipped = trial.matched - trial.count;
   openDialog({

@@ -27,7 +27,7 @@ function fieldsOf(call, index, calls) {
 /** @param {Call[]} calls @param {Record<string, string | undefined>} typed @returns {Call[]} */
 function edited(calls, typed) {
   return calls.map((call, index) => {
-    const [before, name] = [textOfCall(call), typed[`function-${index}`] ?? call.function];
+    const [before, name] = [textOfCall(call), typed[`function-${index}`] || call.function];
     const text = typed[`text-${index}`] ?? "";
     if (before === undefined || text === before.replace(/\r\n?/g, "\n")) return { ...call, function: name };
     if (call.body === undefined) return { ...call, function: name, args: parse(text) };

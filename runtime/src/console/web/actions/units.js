@@ -64,6 +64,9 @@ const ACTIONS = {
   },
 };
 
+/** Such as `Parked`. @param {string} action */
+export const pastTense = (action) => (action === "edit" ? "Edited" : (ACTIONS[action]?.done ?? words(action)));
+
 /** @type {import("../parts/fields.js").Field} */
 export const FORCE = {
   name: "force",

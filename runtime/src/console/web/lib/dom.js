@@ -83,10 +83,16 @@ function update(element, view) {
         typeof value === "function" ? (/** @type {Event} */ event) => void value(event) : null,
       );
     else if (name === "checked") Reflect.set(element, name, value);
-    else if (name === "value") element === document.activeElement || Reflect.set(element, name, value ?? "");
+    else if (name === "value") setValue(element, before.value, value);
     else if (value === false || value === null || value === undefined) element.removeAttribute(name);
     else element.setAttribute(name, value === true ? "" : String(value));
   }
+}
+
+/** What the user has typed is never replaced. @param {Element} element @param {unknown} before @param {unknown} value */
+function setValue(element, before, value) {
+  const isUntouched = before === undefined || String(Reflect.get(element, "value")) === String(before);
+  if (isUntouched) Reflect.set(element, "value", value ?? "");
 }
 
 /** @param {string} selector */

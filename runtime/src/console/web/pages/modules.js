@@ -156,7 +156,7 @@ function functionTable(module) {
       {
         title: "Signature",
         cell: (it) => (it.callable ? mono(it.signature) : muted(`Not callable: ${it.reason}`)),
-        look: "wide",
+        look: "wide widest",
       },
       { title: "Actions", cell: call, look: "buttons" },
     ],

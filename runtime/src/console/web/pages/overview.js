@@ -42,7 +42,10 @@ function failure(group) {
       ),
     ),
     actions(
-      group.count === 1 && [editButton(example, "small"), unitButtons([example], { look: "small", only: [remedy] })],
+      group.count === 1 && [
+        editButton(example, "small"),
+        unitButtons([example], { look: "small", only: [remedy], destination: destination ?? undefined }),
+      ],
       group.count > 1 && [
         h("a.button.small", { href: all }, "Show all"),
         error && matchingUnitsButton(remedy, filter, "small"),

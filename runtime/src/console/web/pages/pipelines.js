@@ -5,6 +5,7 @@ import { go, href, path } from "../lib/address.js";
 import { get, headerValue, list, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, number } from "../lib/format.js";
+import { textOfBytes } from "../lib/json.js";
 import { may } from "../lib/session.js";
 import {
   ago,
@@ -29,6 +30,14 @@ import { table } from "../parts/table.js";
 
 const EXAMPLE = '[[step]]\nname = "first"\nfunction = "module.function"\n';
 
+/** @param {File} file */
+async function nameAndText(file) {
+  const text = textOfBytes(new Uint8Array(await file.arrayBuffer()));
+  if (text === undefined)
+    throw new Error(`${file.name} is not UTF-8: save it as that, or upload it with the command line.`);
+  return [file.name, text];
+}
+
 /** @param {Pipeline} [pipeline] */
 function edit(pipeline) {
   const before = pipeline?.toml?.replaceAll("\r\n", "\n");
@@ -50,9 +59,7 @@ function edit(pipeline) {
     async submit({ name = pipeline?.name, toml, files }) {
       if (!pipeline && (await list("/pipelines")).some((other) => other.name === name))
         throw new Error(`The pipeline ${name} exists already.`);
-      const texts = await Promise.all(
-        /** @type {File[]} */ (files).map(async (file) => [file.name, await file.text()]),
-      );
+      const texts = await Promise.all(/** @type {File[]} */ (files).map(nameAndText));
       await send("PUT", path`/pipelines/${name}`, { json: { toml, files: Object.fromEntries(texts) } });
       go(href(path`/pipelines/${name}`));
       return `Saved ${name}.`;

@@ -55,7 +55,7 @@ export async function rowsPage(name) {
         rows.items,
         [
           { title: "Key", cell: ({ key }) => h("span.name", { title: key }, mono(key)) },
-          { title: "Value", cell: preview, look: "wide" },
+          { title: "Value", cell: preview, look: "wide widest" },
           { title: "Size", cell: (row) => bytes(row.size), look: "number" },
           { title: "Actions", cell: (row) => button("Open", () => showRow(name, row), "small"), look: "buttons" },
         ],

@@ -154,6 +154,20 @@ function meter(used, quota, write = number) {
   return [write(used), muted(quota === null ? ", no limit" : ` of ${write(quota)}`), bar];
 }
 
+function confirmOldTids() {
+  openDialog({
+    title: "Confirm old TIDs?",
+    intro: h(
+      "p",
+      "A confirmed TID is forgotten when its history expires. If it is sent again after that, it runs again.",
+    ),
+    fields: [{ name: "older_than", label: "All older than", placeholder: "30d", required: true }, REASON],
+    confirm: "Confirm",
+    danger: true,
+    submit: (values) => post("/bulk/units/confirm", values).then(() => "Confirmed."),
+  });
+}
+
 export async function settingsPage() {
   /** @type {[object, Usage, Tenant]} */
   const [settings, usage, tenant] = await Promise.all([
@@ -178,7 +192,10 @@ export async function settingsPage() {
     ["Grants", inline([...tenant.hosts, ...(tenant.folders ?? [])].map((grant) => h("code", grant))) || muted("none")],
   ]);
   return [
-    heading("Settings", { about: `Of the tenant ${tenant.name}.` }),
+    heading("Settings", {
+      about: `Of the tenant ${tenant.name}.`,
+      buttons: may("operate") && button("Confirm old TIDs", confirmOldTids),
+    }),
     h(
       "div.halves",
       card("History and alerts", settingFacts(fields), may("own") && button("Change", change, "small")),

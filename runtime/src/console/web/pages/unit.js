@@ -1,11 +1,11 @@
 // One unit: its error and the actions that mend it, its calls and results, where it came from, and its history.
 
 import { textOfCalls } from "../actions/edit.js";
-import { editButton, unitButtons } from "../actions/units.js";
+import { editButton, pastTense, unitButtons } from "../actions/units.js";
 import { href, path } from "../lib/address.js";
 import { get, nullIfMissing, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count, duration, words } from "../lib/format.js";
+import { count, duration } from "../lib/format.js";
 import { may } from "../lib/session.js";
 import {
   actions,
@@ -122,7 +122,7 @@ function attemptEvent({ number, destination, started_at, ended_at, versions, err
 function history({ attempts = [], actions: deeds = [], calls = [], submitted_at = "", principal }) {
   const deedEvents = deeds.map(({ action, at, principal, destination, reason, old_calls }, index) => {
     const after = deeds.find((later, position) => position > index && later.old_calls)?.old_calls ?? calls;
-    const title = [h("strong", words(action)), ` by ${principal}`, destination && ` for ${destination}`];
+    const title = [h("strong", pastTense(action)), ` by ${principal}`, destination && ` for ${destination}`];
     return event(`action ${index}`, at, "paused", title, [
       reason && h("q", reason),
       old_calls && diffBlock(textOfCalls(old_calls), textOfCalls(after)),

@@ -13,15 +13,18 @@ import { table } from "./table.js";
 /** @param {string | null} time */
 export const age = (time) => time && duration(Math.max(1000, Date.now() - Date.parse(time)));
 
-/** A caller may see its units, but not their queues. @param {Unit} unit */
-export function queuesOf({ queues = [], destinations = [] }) {
+/** A caller may see its units, but not their queues. @param {Unit} unit @param {number} [most] */
+export function queuesOf({ queues = [], destinations = [] }, most = Infinity) {
   if (queues.length === 0) return muted("unqueued");
   const hasOnePage = may("read") && destinations.length <= 1;
-  return inline(queues.map((name) => (hasOnePage ? queueLink(name, destinations[0]) : h("span", name))));
+  const names = queues
+    .slice(0, most)
+    .map((name) => (hasOnePage ? queueLink(name, destinations[0]) : h("span.name", name)));
+  return inline([...names, queues.length > most && muted(`+${queues.length - most}`)]);
 }
 
 /** @param {Unit} unit */
-export function functionsOf({ calls = [] }) {
+function functionsOf({ calls = [] }) {
   return [mono(calls[0]?.function), calls.length > 1 && muted(` +${calls.length - 1}`)];
 }
 
@@ -35,7 +38,7 @@ export function unitTable(units, none, destination) {
       { title: "TID", cell: (unit) => unitLink(unit.tid) },
       { title: "Status", cell: (unit) => badge(leg(unit).status) },
       { title: "Function", cell: functionsOf },
-      { title: "Queues", cell: queuesOf },
+      { title: "Queues", cell: (unit) => queuesOf(unit, 2) },
       units.some((unit) => unit.destinations) && { title: "To", cell: (unit) => unit.destinations?.join(", ") },
       units.some((unit) => unit.origin) && {
         title: "From",

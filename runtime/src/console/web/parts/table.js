@@ -8,7 +8,7 @@ import { actions, empty, link, muted } from "./basics.js";
 
 /** @import { Child } from "../lib/dom.js" */
 /**
- * `look` is `number`, `wide` or `buttons`. `sort` is the value of the parameter `sort` that orders by this column.
+ * `look` is `number`, `wide`, `wide widest` or `buttons`. `sort` is the value of the parameter `sort` that orders by this column.
  * @template Row
  * @typedef {{title: string, cell: (row: Row) => Child, look?: string, sort?: string, descending?: boolean}} Column
  */
