@@ -28,8 +28,9 @@ await inBrowser(async (context) => {
   await dialog.getByLabel("Kind").selectOption("http");
   await answer(page, "Save", { Name: "CRM", Address: await siteAnswering(200, ""), "Bearer token": "secret" });
   await press(page, "Settings");
-  await answer(page, "Save", { Method: "PUT" });
-  await holds("destinations/CRM", { kind: "http", method: "PUT", has_token: true });
+  await dialog.getByText("More settings").click();
+  await answer(page, "Save", { Method: "PUT", "Statuses that commit besides 2xx": "[402]" });
+  await holds("destinations/CRM", { kind: "http", method: "PUT", commit_on: [402], has_token: true });
   await press(page, "Delete");
   await answer(page, "Delete");
   await sees(page, "No destinations");

@@ -124,7 +124,6 @@ interface Tally {
 }
 
 interface Scheduler {
-  dormant?: boolean;
   status: string;
   registered: boolean;
   attempts: number;

@@ -46,6 +46,13 @@ export const KINDS = {
         hint: KEPT,
         advanced: true,
       },
+      {
+        name: "commit_on",
+        label: "Statuses that commit besides 2xx",
+        kind: "json",
+        placeholder: "[402]",
+        advanced: true,
+      },
       CA,
     ],
   },
