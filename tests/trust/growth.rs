@@ -1,8 +1,13 @@
 //! What has expired goes, with nothing left over, and the file uses its space again.
 
-use std::fs;
+use std::{fs, sync::Arc};
 
 use serde_json::json;
+use tidegate::{
+    engine::{Config, Engine},
+    model::{Name, Principal, Time, log::Actor, tenant::Terms},
+    store::{Partition, RedbStore},
+};
 
 use super::{cli, on_redb, run, stop};
 use crate::support::{Api, short::*, until};
@@ -40,4 +45,22 @@ fn history_logs_tids_and_receipts_expire_without_a_trace_and_the_file_stops_grow
     assert!(sizes[3..].iter().max() <= sizes[..3].iter().max(), "{sizes:?}");
     stop(&mut server);
     assert_has(&cli(&server, "check"), "The store is sound");
+}
+
+#[test]
+fn expiry_keeps_up_however_much_arrives_between_two_of_its_turns() {
+    let scratch = tempfile::tempdir().unwrap();
+    let db = Partition::recover(Arc::new(RedbStore::open(&scratch.path().join("store"), 1 << 20).unwrap()), 1).unwrap();
+    let (system, tenant) = (Name::DEFAULT_SYSTEM, Name::DEFAULT_TENANT);
+    let config = Config { system, tenant, limits: Arc::default(), terms: Arc::new(Terms::unlimited()) };
+    let mut engine = Engine::open(db, config, Time(0), 1).unwrap();
+    let actor = Actor { principal: Principal::ADMIN, reason: None };
+    engine.change_settings(br#"{"history": "1s"}"#, &actor).unwrap();
+    let sizes = Vec::from_iter((1..=12).map(|second| {
+        engine.set_time(Time(1000 * second));
+        (0..2000).for_each(|_| engine.audit(&actor, "act", "acted".into(), Default::default()).unwrap());
+        engine.tick().unwrap();
+        engine.usage().bytes
+    }));
+    assert!(sizes[11] < 4 * sizes[0], "{sizes:?}");
 }

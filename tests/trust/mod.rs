@@ -3,8 +3,10 @@
 mod backup;
 mod damage;
 mod faults;
+mod fixture;
 mod full_disk;
 mod growth;
+mod moving;
 mod peers;
 mod salvage;
 

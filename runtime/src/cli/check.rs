@@ -56,6 +56,8 @@ impl Check {
             let for_people = || print_summary(&summary).and_then(|()| say("The backup is whole."));
             return Ok(if global.json { say(&summary) } else { for_people() }?);
         }
+        // redb panics at some damaged pages, which the report then names.
+        std::panic::set_hook(Box::new(|_| {}));
         let only: Option<Name> = global.tenant.map(|name| name.parse()).transpose()?;
         let data = global.data.unwrap_or(Config::DEFAULT_DATA.into());
         let spinner = indicatif::ProgressBar::new_spinner().with_finish(indicatif::ProgressFinish::AndClear);

@@ -42,7 +42,7 @@ pub enum StepAction {
 #[derive(Default, Serialize, Deserialize)]
 pub struct StepState {
     /// In the order of [`Status::WAITING`], with the documents inside its child pipeline.
-    waiting: [u64; Status::WAITING.len()],
+    pub waiting: [u64; Status::WAITING.len()],
     pub passed: u64,
     pub last_error: Option<StepError>,
 }
@@ -63,7 +63,7 @@ impl StepState {
         Status::WAITING.iter().zip(self.waiting).find(|(own, _)| **own == status).map_or(0, |(_, count)| count)
     }
 
-    fn count(&mut self, status: Option<Status>, change: i64) {
+    pub fn count(&mut self, status: Option<Status>, change: i64) {
         for (_, count) in Status::WAITING.iter().zip(&mut self.waiting).filter(|(own, _)| Some(**own) == status) {
             *count = count.saturating_add_signed(change);
         }

@@ -19,7 +19,7 @@ use crate::{
         exchange::PeerId,
         log::Entry,
         module::{ModuleSettings, Version},
-        settings::{Lock, TenantSettings},
+        settings::{AlertTarget, Lock, TenantSettings},
         unit::{Note, Route, Seq, Status},
     },
     store::{KEY_SPACES, Key, Partition},
@@ -70,6 +70,8 @@ pub(super) struct Check<'a> {
     /// What the rows add up to.
     pub totals: Meta,
     pub routes: std::collections::BTreeSet<Route>,
+    /// The documents in each step of a pipeline.
+    pub steps: BTreeMap<Key, steps::StepState>,
     /// The payload rows that units and notes point to.
     pub blobs: Vec<u64>,
     /// Of units that other rows point to in vain.
@@ -77,8 +79,8 @@ pub(super) struct Check<'a> {
 }
 
 pub fn check(db: &Partition) -> Result<Findings> {
-    let (findings, totals, routes, blobs, lost) = Default::default();
-    let mut check = Check { db, findings, totals, routes, blobs, lost };
+    let (findings, totals, routes, steps, blobs, lost) = Default::default();
+    let mut check = Check { db, findings, totals, routes, steps, blobs, lost };
     for number in 0..KEY_SPACES as u8 {
         let space = Space::ALL.into_iter().find(|space| *space as u8 == number);
         if space == Some(Space::Blob) {
@@ -188,11 +190,11 @@ impl Check<'_> {
             Space::Receipt => binary::<receive::Receipt>(value),
             Space::ReceiptExpiry => binary::<(u64, Vec<(Tid, Seq)>)>(value),
             Space::Unconfirmed => binary::<Vec<(Tid, Seq)>>(value),
-            Space::Alert => json::<alerts::Alert>(value),
+            Space::Alert => json::<(alerts::Alert, AlertTarget)>(value),
             Space::Confirmations => json::<expiry::Confirmations>(value),
             Space::Pipeline => json::<Saved>(value),
             Space::PipelineFiles => binary::<crate::pipeline::Files>(value),
-            Space::Step => binary::<steps::StepState>(value),
+            Space::Step => Ok(self.step(key, decode(value)?)),
             Space::Timer => json::<timers::Stored>(value),
         }
     }
@@ -207,6 +209,12 @@ impl Check<'_> {
             self.loss(format!("the module `{name}` has lost the code of version {active}: upload it again"), None);
         }
         Ok(())
+    }
+
+    fn step(&mut self, key: &Key, stored: steps::StepState) -> Result<()> {
+        let (waiting, pipeline) = (self.steps.remove(key).unwrap_or_default().waiting, keys::text_at(key, 0));
+        let text = || format!("the step `{}` of `{pipeline}` miscounts its documents", keys::text_at(key, 1));
+        self.expect(key, encode(&steps::StepState { waiting, ..stored }), text)
     }
 
     fn compare_totals(&mut self) -> Result<()> {

@@ -10,6 +10,7 @@ use crate::{
     engine::{
         journal::encode,
         keys::{self, Parts, Space},
+        steps::step_key,
         units::{TidRecord, note_key, status_key},
     },
     model::{
@@ -41,6 +42,9 @@ impl Check<'_> {
             {
                 self.loss(format!("units wait for the destination `{name}`, which is lost: set it again"), None);
             }
+        }
+        for place in unit.passage().iter().flat_map(|passage| &passage.places) {
+            self.steps.entry(step_key(place)).or_default().count(Some(unit.status()), 1);
         }
         let results = unit.legs.iter().filter_map(|leg| leg.results.as_ref());
         if !self.has_blobs(unit.calls.iter().map(|call| &call.args).chain(results))? {

@@ -1,6 +1,10 @@
 //! The check of a whole store: its catalogue, and each tenant's rows.
 
-use std::{fs::File, sync::Arc};
+use std::{
+    fs::File,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
 
 use anyhow::ensure;
 use serde::Serialize;
@@ -9,8 +13,8 @@ use super::parts;
 use crate::{
     engine::restore::{self, Findings},
     model::{Name, error::refuse},
-    node::{Config, without_panic},
-    store::{Losses, Partition, PostgresStore, RedbStore, Store},
+    node::Config,
+    store::{Losses, Partition, PostgresStore, RedbStore, Store, damaged},
 };
 
 /// What can be read of a store, which stays as it is.
@@ -57,7 +61,9 @@ pub fn check(store: &Arc<dyn Store>, only: Option<&Name>, begin: impl Fn(&Name))
     let chosen = parts.into_iter().filter(|(name, _)| only.is_none_or(|only| only == name));
     let reports = chosen.map(|(name, part)| {
         begin(&name);
-        match without_panic(|| restore::check(&Partition::recover(store.clone(), part.tenant.id)?)) {
+        let checked =
+            catch_unwind(AssertUnwindSafe(|| restore::check(&Partition::recover(store.clone(), part.tenant.id)?)));
+        match checked.unwrap_or_else(|_| Err(damaged("its records make no sense"))) {
             Ok(Findings { listed, count, units, rows }) => {
                 let faults = listed.into_iter().map(|finding| finding.text).collect();
                 Report { name, rows: rows.iter().sum(), units, fault_count: count, faults }
