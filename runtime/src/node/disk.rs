@@ -24,6 +24,9 @@ use crate::{
 
 /// Enough for the journal of some ten thousand actions.
 const RESERVE_BYTES: u64 = 16 << 20;
+/// Of a small disk, the reserve takes only one such part.
+const PARTS_OF_DISK: u64 = 16;
+const PROBE_BYTES: u64 = 64 << 10;
 /// redb doubles a file, up to this step.
 const LARGEST_GROWTH: u64 = 4 << 30;
 const MEASURE_EVERY: Duration = Duration::from_secs(1);
@@ -113,16 +116,21 @@ impl Disk {
         }
     }
 
-    fn keep_reserve(&self) -> io::Result<()> {
+    fn keep_reserve(&self, bytes: u64) -> io::Result<()> {
         let path = self.data.join("reserve");
-        if fs::metadata(&path).is_ok_and(|reserve| reserve.len() == RESERVE_BYTES) {
+        if fs::metadata(&path).is_ok_and(|reserve| reserve.len() >= bytes) {
             return Ok(());
         }
-        allocate(&File::create(&path)?, RESERVE_BYTES).inspect_err(|_| drop(fs::remove_file(&path)))
+        allocate(&File::create(&path)?, bytes).inspect_err(|_| drop(fs::remove_file(&path)))
     }
 
-    fn free_bytes(&self) -> u64 {
-        rustix::fs::statvfs(&self.data).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+    /// What is free, and what the reserve should hold. A disk that does not say how large it is counts as endless.
+    fn free_and_reserve(&self) -> (u64, u64) {
+        let disk = rustix::fs::statvfs(&self.data).ok().filter(|disk| disk.f_blocks > 0);
+        let [free, all] = disk.map_or([u64::MAX; 2], |disk| {
+            [disk.f_bavail, disk.f_blocks].map(|blocks| blocks.saturating_mul(disk.f_frsize))
+        });
+        (free, RESERVE_BYTES.min(all / PARTS_OF_DISK))
     }
 
     /// For the reserve and a checkpoint. A quota or a limit on the size of files shows only by trying.
@@ -132,20 +140,23 @@ impl Disk {
         let probe = || {
             let file = tempfile::tempfile_in(&self.data)?;
             file.set_len(largest + largest.min(LARGEST_GROWTH))?;
-            allocate(&file, RESERVE_BYTES)
+            allocate(&file, PROBE_BYTES)
         };
-        self.free_bytes() >= (2 * RESERVE_BYTES).saturating_add(self.checkpoint_bytes) && probe().is_ok()
+        let (free, reserve) = self.free_and_reserve();
+        free >= (2 * reserve).saturating_add(self.checkpoint_bytes) && probe().is_ok()
     }
 
     /// A checkpoint needs room before it can free any. The journal's part of that must be on the disk itself.
     /// Says whether the disk alone would be short.
     fn measure(&self, spare: u64) -> bool {
-        let free = self.free_bytes();
+        let (free, reserve) = self.free_and_reserve();
         let is_short = free < self.checkpoint_bytes.saturating_mul(2);
         let is_low = free < self.checkpoint_bytes / 2 || free.saturating_add(spare) / 2 < self.checkpoint_bytes;
         self.is_low.store(is_low, Relaxed);
-        if !self.is_full() && free >= 2 * RESERVE_BYTES {
-            self.keep_reserve().ok();
+        if free < reserve / 16 {
+            self.give_up_reserve();
+        } else if !self.is_full() && free >= 2 * reserve {
+            self.keep_reserve(reserve).ok();
         }
         is_short
     }
@@ -178,10 +189,15 @@ impl Node {
         let mut spare = Spare { bytes: 0, next_survey: Instant::now(), checkpoints: None };
         while !is_closing.load(Relaxed) {
             tokio::time::sleep(MEASURE_EVERY).await;
-            if disk.is_full() {
+            let was_full = disk.is_full();
+            let is_short = disk.measure(spare.bytes);
+            if was_full {
                 self.resume_if_room().await;
+            } else if disk.is_full() {
+                let _turn = self.catalogue_turn.lock().await;
+                self.tell_engines();
             }
-            if !disk.measure(spare.bytes) || disk.is_full() {
+            if !is_short || disk.is_full() {
                 (spare.bytes, spare.checkpoints) = (0, None);
             } else if spare.next_survey <= Instant::now()
                 && spare.checkpoints.replace(self.checkpoints_finished()) != spare.checkpoints
@@ -206,6 +222,11 @@ impl Node {
         if disk.store().is_some_and(|store| !store.is_writable()) {
             return self.services.fail(&Code::Storage.because("the store was open only for reading"));
         }
+        self.tell_engines();
+    }
+
+    /// That the disk is full, or no longer. The caller holds the catalogue's turn.
+    fn tell_engines(&self) {
         self.tenants().iter().for_each(|tenant| tenant.set_terms((*tenant.terms()).clone()));
     }
 }
