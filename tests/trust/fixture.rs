@@ -18,7 +18,7 @@ use serde_json::{Map, Value, json};
 use tidegate::store::{Partition, RedbStore};
 
 use super::{cli, cli_fails, on_redb, read_files, run, stop};
-use crate::support::{Answer, Server, eventually, repository, short::*, until};
+use crate::support::{Answer, Server, repository, short::*, until};
 
 const FILES: [&str; 2] = ["journal.redb", "tables.redb"];
 const LISTINGS: &str = "units?limit=1000 tables/accounts modules/ledger settings locks registrations/LOCKED senders \
@@ -121,12 +121,12 @@ fn make(fixture: &Path) {
     }
 }
 
-/// A later version may say more, and its log goes on.
+/// A later version may say more, and its log goes on. Cursors are not kept.
 #[track_caller]
 fn assert_holds(found: &Value, kept: &Value, place: &str) {
     match (found, kept) {
         (Value::Object(_), Value::Object(fields)) => {
-            for (name, field) in fields {
+            for (name, field) in fields.iter().filter(|(name, _)| *name != "next") {
                 assert_holds(&found[name], field, &format!("{place}.{name}"));
             }
         }
@@ -188,7 +188,6 @@ fn open_whole(fixture: &Path) -> BTreeSet<String> {
         printed(server.cli().args(["restore", "--replace"]).arg(fixture.join("backup")));
         server.start_again();
         ["default", "acme"].iter().for_each(|tenant| _ = cli(&server, &format!("tenant resume {tenant}")));
-        eventually("it is served", || Some(server.get("usage")).filter(|answer| answer.status == 200));
         assert_serves(&mut server, fixture);
     }
     findings.kinds_absent().into_iter().collect()
