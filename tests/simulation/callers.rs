@@ -12,6 +12,7 @@ use super::{
     model::{Event, Source, State},
     operator::operator,
     plan::Plan,
+    system::Wait,
     world::World,
 };
 
@@ -126,7 +127,7 @@ impl World {
     fn wait_for(&mut self, at: usize, units: Vec<Submitted>) {
         let system = &mut self.systems[at];
         match self.random.bool().then(|| system.process.engine.watch(units, Detail::Outcome).unwrap()) {
-            Some(Watched::Later(id)) => drop(system.process.waits.insert(id, None)),
+            Some(Watched::Later(id)) => drop(system.process.waits.insert(id, Wait::Caller)),
             _ => system.hold_back(None),
         }
     }

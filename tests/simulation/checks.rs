@@ -75,6 +75,7 @@ impl World {
     pub fn check_start(&self, at: usize, tid: &Tid, route: &Route, companions: &[Tid]) {
         let model = &self.systems[at].model;
         assert!(model.units.contains_key(tid), "{tid} starts, and was never stored");
+        assert!(!self.systems[at].terms.suspended, "{tid} starts though its tenant is suspended");
         if let Some(obstacle) = model.obstacle(tid, route) {
             panic!("{tid} starts though {obstacle}");
         }
@@ -85,7 +86,7 @@ impl World {
     }
 
     /// A delivery arrives at its target, or commits there while its sender waits.
-    pub fn check_taking(&self, target: usize, delivery: &Delivery, edition: u32) {
+    pub fn check_taking(&mut self, target: usize, delivery: &Delivery, edition: u32) {
         if self.excused.contains(delivery) {
             return;
         }
@@ -101,6 +102,8 @@ impl World {
             let is_through = self.excused.contains(&other) || self.systems[target].model.has_taken(&other);
             assert!(is_through, "{delivery:?} overtakes {other:?} at the target");
         }
+        let is_in_doubt = self.leg_view(1 - target, tid, &route).is_some_and(|leg| leg.is_in_doubt);
+        assert!(is_in_doubt, "{delivery:?} takes effect while its source is sure that it cannot");
     }
 
     /// The units that have been stored since the last call.

@@ -6,6 +6,8 @@ use tidegate::model::{Span, unit::Action};
 
 /// One seed in so many is a long run.
 const LONG_EVERY: u64 = 100;
+/// And one in so many is all about the exchange.
+const STORM_EVERY: u64 = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Step {
@@ -23,6 +25,7 @@ pub enum Step {
     Steer,
     SwitchPipeline,
     SwitchTimer,
+    Suspend,
     Audit,
     Leap,
     Crash,
@@ -46,6 +49,8 @@ pub struct Mix {
     pub second_destination: f64,
     pub web: f64,
     pub pipeline: f64,
+    /// The service outside pulls its units.
+    pub is_pulled: bool,
     pub hold: f64,
     pub delay: f64,
     pub unqueue: f64,
@@ -76,7 +81,7 @@ pub fn happens(random: &mut Rng, how_often: f64) -> bool {
 
 impl Mix {
     pub fn new(seed: u64, random: &mut Rng) -> Self {
-        let weights: [(Step, &[usize]); 18] = [
+        let weights: [(Step, &[usize]); 19] = [
             (Step::Submit, &[4, 8, 16]),
             (Step::Confirm, &[0, 2, 6]),
             (Step::Work, &[40, 120, 200]),
@@ -91,6 +96,7 @@ impl Mix {
             (Step::Steer, &[0, 0, 8]),
             (Step::SwitchPipeline, &[0, 2]),
             (Step::SwitchTimer, &[0, 0, 2]),
+            (Step::Suspend, &[0, 0, 0, 4]),
             (Step::Audit, &[0, 1]),
             (Step::Leap, &[0, 1, 4]),
             (Step::Crash, &[0, 0, 1]),
@@ -99,8 +105,9 @@ impl Mix {
         let steps = weights.iter().flat_map(|(step, weights)| vec![*step; one_of(random, weights)]).collect();
         let mut actions: Vec<_> = Action::ALL.into_iter().filter(|_| random.bool()).collect();
         actions.push(one_of(random, &Action::ALL));
-        Self {
-            length: if seed % LONG_EVERY == LONG_EVERY - 1 { 6000 } else { random.usize(200..1200) },
+        let (web, pipeline) = (one_of(random, &[0.0, 0.0, 0.0, 0.4]), one_of(random, &[0.0, 0.0, 0.0, 0.5]));
+        let mix = Self {
+            length: if seed % LONG_EVERY == LONG_EVERY - 1 { 6000 } else { random.usize(150..1000) },
             steps,
             first_system: one_of(random, &[0.5, 1.0, 1.0]),
             queues: random.usize(1..=4),
@@ -110,8 +117,9 @@ impl Mix {
             remote: one_of(random, &[0.0, 0.5, 1.0]),
             stored_remotely: one_of(random, &[0.0, 0.5, 1.0]),
             second_destination: one_of(random, &[0.0, 0.0, 0.4]),
-            web: one_of(random, &[0.0, 0.0, 0.0, 0.4]),
-            pipeline: one_of(random, &[0.0, 0.0, 0.0, 0.5]),
+            web,
+            pipeline,
+            is_pulled: web + pipeline > 0.0 && random.bool(),
             hold: one_of(random, &[0.0, 0.0, 0.15]),
             delay: one_of(random, &[0.0, 0.0, 0.2]),
             unqueue: one_of(random, &[0.0, 0.5]),
@@ -123,13 +131,30 @@ impl Mix {
             guest_failure: one_of(random, &[0.0, 0.03, 0.15]),
             loss: one_of(random, &[0.0, 0.0, 0.15]),
             copy: one_of(random, &[0.0, 0.2, 0.7]),
-            timeout: one_of(random, &[0.0, 0.03, 0.15]),
+            timeout: one_of(random, &[0.002, 0.03, 0.15]),
             actions,
             force: one_of(random, &[0.0, 0.0, 0.5]),
             crash_again: one_of(random, &[0.0, 0.4]),
             history: Span(one_of(random, &[20, 300, 3_600_000])),
             attempts: random.u32(1..=3),
             max_backlog: one_of(random, &[None, None, None, Some(5)]),
+        };
+        if !seed.is_multiple_of(STORM_EVERY) {
+            return mix;
+        }
+        // A late copy gets in only while a lost request keeps the floor low, and matters only for units that keep failing.
+        Self {
+            remote: 1.0,
+            stored_remotely: 0.2,
+            web: 0.0,
+            pipeline: 0.0,
+            is_pulled: false,
+            guest_failure: 0.4,
+            loss: 0.05,
+            copy: 0.85,
+            timeout: 0.005,
+            max_backlog: None,
+            ..mix
         }
     }
 

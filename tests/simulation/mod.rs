@@ -4,6 +4,7 @@
 //! `world` is the place to start reading, and `model` is what the systems are held against.
 
 mod callers;
+mod calm;
 mod checks;
 pub mod disk;
 mod guest;
@@ -13,7 +14,9 @@ mod network;
 mod node;
 mod operator;
 mod outside;
+mod pipeline;
 mod plan;
+mod promises;
 mod system;
 mod tally;
 mod world;

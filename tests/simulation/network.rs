@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use tidegate::{
-    engine::{Consignment, Departure, Received, Trouble, Watched},
+    engine::{Departure, Received, Trouble, Watched},
     model::{
         Code, Tid,
         access::{Rights, Role},
@@ -13,13 +13,13 @@ use tidegate::{
     },
 };
 
-use super::{mix::happens, model::Event, plan::read_call, world::World};
+use super::{mix::happens, model::Event, outside::Shipment, plan::read_call, system::Wait, world::World};
 
 /// One sending of a request. Its answer is good for no other, even of the same number.
 pub type Call = Rc<Request>;
 
 pub enum Message {
-    Consignment { from: usize, consignment: Rc<Consignment> },
+    Shipment { from: usize, shipment: Rc<Shipment> },
     Request { from: usize, call: Call, is_copy: bool },
     Answer { to: usize, call: Call, answer: Result<Box<Answer>, Trouble> },
 }
@@ -74,12 +74,12 @@ impl World {
         let takes_copies = self.is_calm || self.random.u8(..6) == 0;
         let is_wanted = |message: &Message| match message {
             Message::Request { is_copy, .. } => takes_copies || !is_copy,
-            Message::Consignment { .. } => true,
+            Message::Shipment { .. } => true,
             Message::Answer { .. } => false,
         };
         match self.take_message(is_wanted) {
             Some(Message::Request { from, call, is_copy }) => self.receive_request(from, call, is_copy),
-            Some(Message::Consignment { from, consignment }) => self.post(from, &consignment),
+            Some(Message::Shipment { from, shipment }) => self.serve_outside(from, &shipment),
             _ => {}
         }
     }
@@ -106,7 +106,7 @@ impl World {
         let received = Received::new(Request::clone(&call), &rights, engine.modules(), &Limits::default()).unwrap();
         let answer = match engine.receive(received) {
             Ok(Watched::Later(id)) => {
-                self.systems[at].process.waits.insert(id, Some(call));
+                self.systems[at].process.waits.insert(id, Wait::Peer(call));
                 return self.find_new_units(at);
             }
             Ok(Watched::Now(answer)) => Ok(answer),
@@ -126,7 +126,7 @@ impl World {
 
     /// An answer arrives or is lost, or a sender gives up on one.
     pub fn land_by_chance(&mut self, at: usize) {
-        if happens(&mut self.random, self.mix.timeout + self.mix.loss / 4.0) {
+        if happens(&mut self.random, self.mix.timeout) {
             if let Some(call) = self.random.choice(&self.systems[at].process.calls).cloned() {
                 self.land(at, &call, Err(Trouble::Unanswered("no answer came in time".into())));
             }
@@ -155,9 +155,9 @@ impl World {
         self.find_new_units(at);
     }
 
-    /// Tells the model if an attempt at the delivery has ended.
-    pub fn note_delivery(&mut self, at: usize, tid: &Tid, route: &Route) {
-        let Some(leg) = self.attempted(at, tid, route) else { return };
+    /// Tells the model if an attempt at the delivery has ended, and says whether one has.
+    pub fn note_delivery(&mut self, at: usize, tid: &Tid, route: &Route) -> bool {
+        let Some(leg) = self.attempted(at, tid, route) else { return false };
         let unit = &self.systems[at].model.units[tid];
         let (tid, route) = (tid.clone(), route.clone());
         if leg.status.is_success() {
@@ -167,11 +167,13 @@ impl World {
                 || self.excused.contains(&delivery);
             assert!(is_there, "{delivery:?} is {}, and the target has not taken it", leg.status);
             self.tally.count("exchange: delivery succeeded");
-            return self.note(at, Event::Succeeded(tid, route));
+            self.note(at, Event::Succeeded(tid, route));
+            return true;
         }
         let is_final = leg.status == Status::Failed;
         assert!(is_final || unit.leg(&route).tries + 1 < self.mix.attempts, "{tid} is retried past its attempts");
         self.tally.count("exchange: delivery backed out");
         self.note(at, Event::BackedOut { tid, route, is_final, is_in_doubt: leg.is_in_doubt });
+        true
     }
 }

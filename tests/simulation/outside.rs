@@ -1,108 +1,83 @@
-//! What is built on units: a pipeline, a timer, and deliveries to a web service outside Tidegate. That service may see
-//! a unit more than once, but never first out of turn.
+//! Deliveries to a service outside Tidegate, which is posted to or pulls. It may see a unit more than once, but never
+//! first out of turn.
 
-use std::{rc::Rc, sync::Arc};
+use std::{cell::Cell, rc::Rc};
 
-use serde_json::json;
 use tidegate::{
-    engine::{self, Consignment, Engine, Failure, Landing, Rest, StepAction},
-    model::{Result, Span, unit::Place},
-    pipeline::Pipeline,
+    engine::{Consignment, Failure, Landing, Leased, Watched},
+    model::{Code, Name, Span, Tid, call::Call},
 };
 
 use super::{
-    mix::{happens, one_of},
-    model::{Event, State},
+    mix::happens,
+    model::State,
     network::Message,
-    operator::operator,
-    plan::{PIPELINE, STEPS, WEB, read_call},
+    plan::{WEB, read_call},
+    system::Wait,
     world::World,
 };
 
-const TIMER: &str = "clock";
-const PIPELINE_FILE: &str = r#"
-    order_by = "json:/key"
-    step = [
-        { name = "split", function = "simulation.work" },
-        { name = "post", destination = "web" },
-        { name = "book", function = "simulation.work" },
-    ]"#;
+/// One sending of a unit.
+pub struct Shipment {
+    tid: Tid,
+    plan: usize,
+    ticket: Ticket,
+    /// The unit has been sent again since.
+    is_superseded: Cell<bool>,
+}
 
-/// `link` holds the settings that all destinations share.
-pub fn set_up(engine: &mut Engine, mut link: serde_json::Value) -> Result<()> {
-    link["kind"] = json!("http");
-    engine.put_destination(&WEB.parse()?, link.to_string().as_bytes(), Rest::Defaults, true, &operator())?;
-    let pipeline = Arc::new(Pipeline::parse(&PIPELINE.parse()?, engine.next_pipeline_version()?, PIPELINE_FILE)?);
-    let plan = engine::Plan { pipeline, toml: PIPELINE_FILE.into(), files: Default::default(), trusted: true };
-    engine.put_pipeline(&plan, &operator())
+enum Ticket {
+    Number(u64),
+    Lease(String),
+}
+
+fn web() -> Name {
+    WEB.parse().unwrap()
 }
 
 impl World {
-    /// A tick that meets a full quota is only logged, so a run has a timer or a quota.
-    pub fn set_or_delete_timer(&mut self, at: usize) {
-        if self.systems[at].model.timer.is_some() {
-            self.engine(at).delete_timer(&TIMER.parse().unwrap(), &operator()).unwrap();
-            self.note(at, Event::TimerSet(None));
-        } else if self.mix.max_backlog.is_none() && !self.is_calm {
-            let (every, plan) = (Span(self.random.u64(100..200)), self.plans.invent(&self.mix, &mut self.random, 1));
-            let timer = format!(r#"{{"every": "{every}", "unit": {}}}"#, plan.document(None));
-            self.engine(at).put_timer(&TIMER.parse().unwrap(), timer.as_bytes(), &operator()).unwrap();
-            self.note(at, Event::TimerSet(Some((every, plan))));
+    pub fn consign(&mut self, at: usize, Consignment { tid, call, revision, number, .. }: Consignment) {
+        self.ship(at, tid, &call, revision, Ticket::Number(number));
+    }
+
+    pub fn may_fetch(&self, at: usize) -> bool {
+        self.mix.is_pulled && !self.systems[at].process.waits.values().any(|wait| matches!(wait, Wait::Consumer))
+    }
+
+    pub fn fetch(&mut self, at: usize) {
+        let (limit, lease) = (self.random.usize(1..4), Span(self.random.u64(5..200)));
+        match self.engine(at).fetch(&web(), limit, Some(lease)).unwrap() {
+            Watched::Now(leased) => self.hand_to_consumer(at, leased),
+            Watched::Later(id) => drop(self.systems[at].process.waits.insert(id, Wait::Consumer)),
         }
     }
 
-    pub fn tick(&mut self, at: usize) {
-        let timer = self.systems[at].model.timer.as_ref();
-        let late_by =
-            timer.filter(|timer| timer.next <= self.now).map(|timer| (self.now.since(timer.next), timer.every));
-        if self.engine(at).next_tick() <= self.now {
-            self.engine(at).tick().unwrap();
-        }
-        if let Some((late_by, every)) = late_by {
-            self.tally.count(if late_by >= every { "timer: missed ticks fired as one" } else { "timer: tick" });
-            self.note(at, Event::Ticked);
-        }
-        if self.systems[at].model.timer.is_some() {
-            self.find_new_units(at);
+    pub fn hand_to_consumer(&mut self, at: usize, leased: Vec<Leased>) {
+        for Leased { tid, call, revision, lease, .. } in leased {
+            self.tally.count("outside: pulled");
+            self.ship(at, tid, &call, revision, Ticket::Lease(lease));
         }
     }
 
-    pub fn switch_step(&mut self, at: usize, step: &'static str, is_stopped: bool) {
-        let place = Place { pipeline: PIPELINE.parse().unwrap(), step: step.parse().unwrap() };
-        let action = if is_stopped { StepAction::Stop } else { StepAction::Start };
-        self.engine(at).act_on_step(&place, action, &operator()).unwrap();
-        self.tally.count_if(is_stopped, "pipeline: step stopped");
-        self.note(at, Event::StepSwitched { step, is_stopped });
+    fn ship(&mut self, at: usize, tid: Tid, call: &Call, revision: u32, ticket: Ticket) {
+        self.check_start(at, &tid, &Some(web()), &[]);
+        let system = &mut self.systems[at];
+        let unit = &system.model.units[&tid];
+        assert_eq!((read_call(call), revision), (Some((unit.plan.id, unit.edition)), unit.edition), "what {tid} sends");
+        system.process.shipments.iter().filter(|old| old.tid == tid).for_each(|old| old.is_superseded.set(true));
+        let shipment = Rc::new(Shipment { tid, plan: unit.plan.id, ticket, is_superseded: Cell::new(false) });
+        system.process.shipments.push(shipment.clone());
+        system.hold_back(Some(Message::Shipment { from: at, shipment }));
     }
 
-    pub fn switch_step_by_chance(&mut self, at: usize) {
-        if self.mix.has_web() {
-            let step = one_of(&mut self.random, &STEPS);
-            self.switch_step(at, step, !self.systems[at].model.stopped_steps.contains(step));
-        }
-    }
-
-    pub fn consign(&mut self, at: usize, consignment: Consignment) {
-        let tid = &consignment.tid;
-        self.check_start(at, tid, &Some(consignment.destination.clone()), &[]);
-        let unit = &self.systems[at].model.units[tid];
-        assert_eq!(read_call(&consignment.call), Some((unit.plan.id, unit.edition)), "what {tid} sends");
-        assert_eq!(consignment.revision, unit.edition, "the revision of {tid}");
-        let consignment = Rc::new(consignment);
-        self.systems[at].process.consignments.push(consignment.clone());
-        self.systems[at].hold_back(Some(Message::Consignment { from: at, consignment }));
-    }
-
-    /// The web service gets it, or does not. A sender that has crashed or given up is not told.
-    pub fn post(&mut self, at: usize, consignment: &Rc<Consignment>) {
+    /// The service gets it, or does not. A sender that has crashed is not told.
+    pub fn serve_outside(&mut self, at: usize, shipment: &Rc<Shipment>) {
         if happens(&mut self.random, self.mix.loss) {
-            self.tally.count("web: down");
-            return self.land_consignment(at, consignment, Landing::down("no connection", false));
+            self.tally.count("outside: down");
+            return self.end_shipment(at, shipment, Landing::down("no connection", false));
         }
-        let (tid, route) = (&consignment.tid, Some(consignment.destination.clone()));
-        let plan = self.plans.0[read_call(&consignment.call).unwrap().0].clone();
-        let delivery = (tid.clone(), plan.id, consignment.destination.clone());
-        let is_awaited = self.systems[at].process.consignments.iter().any(|other| Rc::ptr_eq(other, consignment));
+        let (tid, route, plan) = (&shipment.tid, Some(web()), self.plans.0[shipment.plan].clone());
+        let delivery = (tid.clone(), plan.id, web());
         let is_first = !self.seen_outside.contains_key(&delivery);
         if is_first && !self.excused.contains(&delivery) {
             let model = &self.systems[at].model;
@@ -113,30 +88,53 @@ impl World {
             );
             assert!(model.ahead_of(tid, &route).is_empty(), "{tid} first arrives out of turn");
         }
-        self.tally.count_if(!is_first, "web: repeat");
+        self.tally.count_if(!is_first, "outside: repeat");
+        // The sender goes by the answer to its latest sending, so the service must not contradict that one.
+        let is_latest = !shipment.is_superseded.get()
+            && self.systems[at].process.shipments.iter().any(|other| Rc::ptr_eq(other, shipment));
         let is_taken = self.seen_outside.entry(delivery).or_default();
-        let landing = if !*is_taken && happens(&mut self.random, self.mix.guest_failure * 2.0) {
-            self.tally.count("web: refused");
+        let refuses = (!is_first && !is_latest) || happens(&mut self.random, self.mix.guest_failure * 2.0);
+        let landing = if refuses && !*is_taken {
+            self.tally.count("outside: refused");
             let failure = Failure { retry: self.random.bool(), ..Failure::fail("by chance") };
             Landing::Refused { failure, retry_after: self.random.bool().then_some(Span(80)), may_have_arrived: false }
         } else {
             *is_taken = true;
-            self.tally.count_if(is_awaited && plan.step.is_some(), "pipeline: reply handed on");
             let reply = plan.handed_on.first().map(|next| next.call(0).args).unwrap_or_default();
             Landing::Taken { results: None, reply }
         };
         let is_lost = happens(&mut self.random, self.mix.loss + self.mix.timeout);
-        self.land_consignment(at, consignment, if is_lost { Landing::unanswered("no answer") } else { landing });
+        self.end_shipment(at, shipment, if is_lost { Landing::unanswered("no answer") } else { landing });
     }
 
-    fn land_consignment(&mut self, at: usize, consignment: &Rc<Consignment>, landing: Landing) {
-        let under_way = &mut self.systems[at].process.consignments;
-        let Some(index) = under_way.iter().position(|other| Rc::ptr_eq(other, consignment)) else { return };
-        under_way.remove(index);
-        let Consignment { destination, number, tid, .. } = &**consignment;
-        self.systems[at].trace(self.now, format_args!("the delivery of {tid} ends with {landing:?}"));
-        self.engine(at).land_consignment(destination, *number, landing).unwrap();
-        self.note_delivery(at, tid, &Some(destination.clone()));
+    fn end_shipment(&mut self, at: usize, shipment: &Rc<Shipment>, landing: Landing) {
+        let under_way = &self.systems[at].process.shipments;
+        let Some(index) = under_way.iter().position(|other| Rc::ptr_eq(other, shipment)) else { return };
+        self.systems[at].trace(self.now, format_args!("the delivery of {} ends with {landing:?}", shipment.tid));
+        match (&shipment.ticket, landing) {
+            (Ticket::Number(number), landing) => self.engine(at).land_consignment(&web(), *number, landing).unwrap(),
+            // A consumer that has died says nothing, and its lease runs out.
+            (Ticket::Lease(_), Landing::Down { .. } | Landing::Refused { may_have_arrived: true, .. }) => return,
+            (Ticket::Lease(lease), landing) => {
+                if let Err(refusal) = self.engine(at).end_lease(&web(), lease, landing) {
+                    assert_eq!(refusal.code, Code::LeaseEnded, "{refusal}");
+                    return self.tally.count("outside: too late for its lease");
+                }
+            }
+        }
+        self.systems[at].process.shipments.remove(index);
+        self.note_delivery(at, &shipment.tid, &Some(web()));
         self.find_new_units(at);
+    }
+
+    pub fn note_lapsed_leases(&mut self, at: usize) {
+        for shipment in self.systems[at].process.shipments.clone() {
+            if self.mix.is_pulled
+                && !shipment.is_superseded.get()
+                && self.note_delivery(at, &shipment.tid, &Some(web()))
+            {
+                self.tally.count("outside: lease ran out");
+            }
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, rc::Rc, sync::Arc};
 
 use fastrand::Rng;
 use tidegate::{
-    engine::{Config, Consignment, Engine, WaitId},
+    engine::{Config, Engine, WaitId},
     model::{Result, Time, limits::Limits, tenant::Terms, unit::Seq},
     node::{Letter, Outbox},
     store::{Fold, Group, Partition, Position, Store},
@@ -19,6 +19,7 @@ use super::{
     mix::happens,
     model::{Event, Model},
     network::{Call, Message},
+    outside::Shipment,
     tally::Tally,
 };
 
@@ -43,11 +44,10 @@ pub struct System {
 pub struct Process {
     pub engine: Engine,
     pub guests: Vec<Guest>,
-    /// With the request that each answers, or none for a caller's.
-    pub waits: BTreeMap<WaitId, Option<Call>>,
+    pub waits: BTreeMap<WaitId, Wait>,
     /// The requests that it has sent and still waits for.
     pub calls: Vec<Call>,
-    pub consignments: Vec<Rc<Consignment>>,
+    pub shipments: Vec<Rc<Shipment>>,
     /// Of the listing of units, up to which the model knows them.
     pub cursor: Option<String>,
     pub last_seq: Seq,
@@ -58,6 +58,12 @@ pub struct Process {
     held_back: Vec<(oneshot::Receiver<()>, usize, Option<Message>)>,
     appending: Vec<Group>,
     checkpoint: Checkpoint,
+}
+
+pub enum Wait {
+    Caller,
+    Peer(Call),
+    Consumer,
 }
 
 enum Checkpoint {
@@ -80,7 +86,7 @@ impl Process {
             guests: Vec::new(),
             waits: BTreeMap::new(),
             calls: Vec::new(),
-            consignments: Vec::new(),
+            shipments: Vec::new(),
             cursor: None,
             last_seq: 0,
             store,
@@ -99,6 +105,16 @@ impl System {
         let process = Process::start(name, &disk, &terms, now, random).unwrap();
         let (model, events) = Default::default();
         Self { name, terms, disk, process, model, events, events_shown: 0, digest: 0, is_traced: false }
+    }
+
+    pub fn set_terms(&mut self, terms: Terms) {
+        self.terms = Arc::new(terms);
+        self.process.engine.set_terms(self.terms.clone());
+    }
+
+    /// All that is durable, as a restart would find it.
+    pub fn stored(&self) -> Partition {
+        Partition::recover(self.process.store.clone(), TENANT).unwrap()
     }
 
     /// Tells the model what the engine has just done.

@@ -1,17 +1,14 @@
 //! Two systems that deliver to each other, their callers and operators, and the wire between them, all moved by one
-//! seeded source of chance. After the faults comes a calm, in which everything that can must finish.
+//! seeded source of chance.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use fastrand::Rng;
 use serde_json::json;
 use tidegate::{
     engine::{Engine, Rest, Signal, Trouble},
-    model::{Pattern, Result, Span, Tid, Time, tenant::Terms},
+    model::{Pattern, Result, Span, Time, tenant::Terms},
 };
 
 use super::{
@@ -20,16 +17,13 @@ use super::{
     model::{Delivery, Event},
     network::Message,
     operator::operator,
-    outside,
-    plan::{DESTINATIONS, MODULE, Plans, functions},
-    system::System,
+    pipeline::put_pipeline,
+    plan::{DESTINATIONS, MODULE, Plans, WEB, functions},
+    system::{System, Wait},
     tally::Tally,
 };
 
-const BOTH: [usize; 2] = [0, 1];
-/// Far longer than any pause or delay of a run.
-const PATIENCE: Span = Span::seconds(20);
-const MOST_ROUNDS: usize = 20_000;
+pub const BOTH: [usize; 2] = [0, 1];
 
 pub struct World {
     pub random: Rng,
@@ -73,7 +67,12 @@ fn set_up(name: &'static str, mix: &Mix, now: Time, random: &mut Rng) -> Result<
         engine.put_destination(&name.parse()?, link.to_string().as_bytes(), Rest::Defaults, true, actor)?;
     }
     if mix.has_web() {
-        outside::set_up(engine, link)?;
+        link["kind"] = json!(if mix.is_pulled { "pull" } else { "http" });
+        if mix.is_pulled {
+            link["url"] = json!("");
+        }
+        engine.put_destination(&WEB.parse()?, link.to_string().as_bytes(), Rest::Defaults, true, actor)?;
+        put_pipeline(engine)?;
     }
     while system.has_unsaved_work() {
         system.journal()?;
@@ -104,7 +103,7 @@ impl World {
         self.systems[at].note(event, self.now);
     }
 
-    fn set_time(&mut self, now: Time) {
+    pub fn set_time(&mut self, now: Time) {
         self.now = now;
         BOTH.into_iter().for_each(|at| self.engine(at).set_time(now));
     }
@@ -122,6 +121,7 @@ impl World {
             Step::Journal => self.write(at, System::journal, "crash: during an append"),
             Step::Checkpoint => self.write(at, System::checkpoint, "crash: during a fold"),
             Step::Attend | Step::Leap => self.attend(at),
+            Step::Receive if self.may_fetch(at) && self.random.bool() => self.fetch(at),
             Step::Receive => self.receive(),
             Step::Land => self.land_by_chance(at),
             Step::EndWait => {
@@ -133,6 +133,11 @@ impl World {
             Step::Steer => self.steer(at),
             Step::SwitchPipeline => self.switch_step_by_chance(at),
             Step::SwitchTimer => self.set_or_delete_timer(at),
+            Step::Suspend => {
+                let suspended = self.random.u8(..4) == 0;
+                self.tally.count_if(suspended, "tenant: suspended");
+                self.systems[at].set_terms(Terms { suspended, ..Terms::clone(&self.systems[at].terms) });
+            }
             Step::Audit => self.audit(at),
             Step::Crash => self.crash(at),
             Step::Weaken => self.systems[at].disk.lose_power_after(Some(self.random.u32(..20))),
@@ -150,7 +155,8 @@ impl World {
 
     fn crash(&mut self, at: usize) {
         // Those who wait for its answers see their connections break.
-        for call in std::mem::take(&mut self.systems[at].process.waits).into_values().flatten() {
+        for wait in std::mem::take(&mut self.systems[at].process.waits).into_values() {
+            let Wait::Peer(call) = wait else { continue };
             let answer = Err(Trouble::Unanswered("the connection broke".into()));
             self.wire.push(Message::Answer { to: 1 - at, call, answer });
         }
@@ -162,111 +168,25 @@ impl World {
     }
 
     /// Turns the ends of waits into answers, and lets out what has become durable.
-    fn pass_on(&mut self) {
-        for (at, system) in self.systems.iter_mut().enumerate() {
-            let mut signals = Vec::from_iter(std::iter::from_fn(|| system.process.engine.next_signal()));
+    pub fn pass_on(&mut self) {
+        for at in BOTH {
+            let mut signals = Vec::from_iter(std::iter::from_fn(|| self.engine(at).next_signal()));
             // The engine gives them in no set order.
             signals.sort_by_key(Signal::wait);
             for signal in signals {
-                match (system.process.waits.remove(&signal.wait()).expect("a wait ends once"), signal) {
-                    (Some(call), Signal::Answered(_, answer)) => {
-                        system.hold_back(Some(Message::Answer { to: 1 - at, call, answer: Ok(answer) }))
+                match (self.systems[at].process.waits.remove(&signal.wait()), signal) {
+                    (Some(Wait::Peer(call)), Signal::Answered(_, answer)) => {
+                        self.systems[at].hold_back(Some(Message::Answer { to: 1 - at, call, answer: Ok(answer) }))
                     }
-                    _ => {
+                    (Some(Wait::Consumer), Signal::Fetched(_, leased)) => self.hand_to_consumer(at, leased),
+                    (Some(Wait::Caller), Signal::Settled(..)) => {
                         self.tally.count("caller: wait ended");
-                        system.hold_back(None);
+                        self.systems[at].hold_back(None);
                     }
+                    _ => panic!("a signal ends no wait of its kind"),
                 }
             }
-            system.release(&mut self.wire);
+            self.systems[at].release(&mut self.wire);
         }
-    }
-
-    /// No restart comes before the end, since one would find the units that a scheduler has lost sight of.
-    fn calm_down(&mut self) {
-        self.is_calm = true;
-        (self.mix.guest_failure, self.mix.loss, self.mix.copy, self.mix.timeout) = (0.0, 0.0, 0.0, 0.0);
-        for system in &mut self.systems {
-            system.disk.lose_power_after(None);
-            system.terms = Arc::new(Terms { max_backlog: None, ..Terms::clone(&system.terms) });
-            system.process.engine.set_terms(system.terms.clone());
-        }
-        BOTH.into_iter().for_each(|at| self.set_or_delete_timer(at));
-        self.run_what_can();
-        self.tally.count_if(self.has_backlog(), "queue: stood still while others drained");
-        // A unit may enqueue one that is held, and so may that one.
-        for _ in 0..10 {
-            for at in BOTH {
-                self.open_up(at);
-                self.repair(at, true);
-            }
-            self.run_what_can();
-        }
-        assert!(!self.has_backlog(), "units are left that no operator can set going");
-        for at in BOTH {
-            let is_waiting = self.systems[at].process.waits.values().any(Option::is_none);
-            assert!(!is_waiting, "a caller still waits though every unit has finished");
-            self.audit(at);
-        }
-    }
-
-    fn has_backlog(&self) -> bool {
-        self.systems.iter().any(|system| system.model.unfinished().next().is_some())
-    }
-
-    /// A unit that nothing keeps back but time.
-    fn runnable(&self) -> Option<&Tid> {
-        self.systems.iter().find_map(|System { model, .. }| {
-            let mut legs = model.unfinished().map(|(tid, leg)| (tid, &leg.route));
-            let runnable =
-                legs.find(|(tid, route)| model.ahead_of(tid, route).is_empty() && model.obstacle(tid, route).is_none());
-            runnable.map(|(tid, _)| tid)
-        })
-    }
-
-    /// Does only what the engines ask for, so that a lost wake-up strands a unit as it would in the server.
-    fn run_what_can(&mut self) {
-        let deadline = self.now + PATIENCE;
-        for _ in 0..MOST_ROUNDS {
-            let is_busy = BOTH.map(|at| self.serve(at)).contains(&true) || !self.wire.is_empty();
-            while !self.wire.is_empty() {
-                self.receive();
-                self.land_by_chance(0);
-                self.pass_on();
-            }
-            if is_busy {
-                continue;
-            }
-            let unanswered =
-                BOTH.into_iter().find_map(|at| Some((at, self.systems[at].process.calls.first()?.clone())));
-            if let Some((at, call)) = unanswered {
-                self.land(at, &call, Err(Trouble::Unanswered("no answer came in time".into())));
-                continue;
-            }
-            let Some(tid) = self.runnable().cloned() else { return };
-            let next = self.engine(0).next_tick().min(self.engine(1).next_tick());
-            assert!(next < deadline, "{tid} is stranded: nothing keeps it back, and it does not run");
-            self.set_time(next.max(self.now));
-        }
-        panic!("the systems are busy for ever, and {:?} is left", self.runnable());
-    }
-
-    /// Says whether there was anything to do.
-    fn serve(&mut self, at: usize) -> bool {
-        for round in 0..MOST_ROUNDS {
-            let process = &self.systems[at].process;
-            if process.engine.wants_worker() || !process.guests.is_empty() {
-                self.work(at);
-            } else if process.engine.wants_courier() || process.engine.next_tick() <= self.now {
-                self.attend(at);
-            } else if self.systems[at].has_unsaved_work() {
-                self.systems[at].journal().unwrap();
-            } else {
-                self.pass_on();
-                return round > 0;
-            }
-            self.pass_on();
-        }
-        panic!("{} is busy for ever", self.systems[at].name);
     }
 }
