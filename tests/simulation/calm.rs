@@ -33,6 +33,7 @@ impl World {
             system.set_terms(Terms { max_backlog: None, suspended: false, ..Terms::clone(&system.terms) });
         }
         BOTH.into_iter().for_each(|at| self.set_or_delete_timer(at));
+        BOTH.into_iter().for_each(|at| self.check_store(at));
         self.run_what_can();
         self.tally.count_if(self.has_backlog(), "queue: stood still while others drained");
         // A unit may enqueue one that is held, and so may that one.

@@ -212,6 +212,11 @@ impl World {
         }
     }
 
+    /// What `tidegate check` does: the indexes and totals must agree with the units.
+    pub fn check_store(&mut self, at: usize) {
+        assert_eq!(self.engine(at).check().unwrap().listed, [], "the findings of a check");
+    }
+
     pub fn is_forgotten(&mut self, at: usize, tid: &Tid) -> bool {
         self.engine(at).look_up(tid, None).is_err()
     }

@@ -165,6 +165,9 @@ impl World {
             assert!(self.systems[at].model.units.contains_key(&unit.tid), "{} is back from a lost commit", unit.tid);
         }
         self.audit(at);
+        if self.random.u8(..4) == 0 {
+            self.check_store(at);
+        }
     }
 
     /// Turns the ends of waits into answers, and lets out what has become durable.
