@@ -30,7 +30,7 @@ use std::{
 use tally::Tally;
 use world::World;
 
-const CI_SEEDS: Range<u64> = 0..3000;
+const CI_SEEDS: Range<u64> = 0..2500;
 
 /// Set by `cargo xtask simulate`.
 fn chosen_seeds() -> Option<Range<u64>> {

@@ -46,6 +46,10 @@ impl World {
 
     pub fn fetch(&mut self, at: usize) {
         let (limit, lease) = (self.random.usize(1..4), Span(self.random.u64(5..200)));
+        // The API lets no request through to a suspended tenant.
+        if self.systems[at].terms.suspended {
+            return;
+        }
         match self.engine(at).fetch(&web(), limit, Some(lease)).unwrap() {
             Watched::Now(leased) => self.hand_to_consumer(at, leased),
             Watched::Later(id) => drop(self.systems[at].process.waits.insert(id, Wait::Consumer)),
