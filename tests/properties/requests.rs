@@ -159,3 +159,21 @@ fn no_cursor_makes_a_listing_fail_or_show_what_is_not_its_own() {
         Result::<()>::Ok(())
     });
 }
+
+/// A unit in doubt writes nothing when it is sent again, and few seeds of the simulation crash just then.
+#[test]
+fn no_request_number_is_used_again_after_a_restart() {
+    let (mut bench, mut numbers) = (Bench::new(), Vec::new());
+    bench.submit(br#"{"calls": [{"function": "f"}], "destinations": ["peer"]}"#).unwrap();
+    for _ in 0..4 {
+        while let Some(Departure::Exchange(dispatch)) = bench.engine.depart().unwrap() {
+            let answer = Answer { batches: Vec::new(), receiver: from_json(PEER.as_bytes()).unwrap() };
+            match dispatch.request.number {
+                0 => bench.engine.land(&dispatch.request.destination, 0, Ok(answer)).unwrap(),
+                number => numbers.push(number),
+            }
+        }
+        bench.restart(false);
+    }
+    assert!(numbers.len() == 4 && numbers.is_sorted_by(|one, next| one < next), "{numbers:?}");
+}
