@@ -113,12 +113,15 @@ fn read(store: &Arc<dyn Store>, expected: &[Rows]) -> (bool, bool) {
 #[test]
 fn a_damaged_file_gives_right_data_or_a_refusal_which_a_check_foretells() {
     let (images, scratch) = (images(), tempfile::tempdir().unwrap());
-    let seeds = std::env::var("TIDEGATE_DAMAGE_SEEDS").map_or(500, |seeds| seeds.parse().unwrap());
+    let seeds = std::env::var("TIDEGATE_DAMAGE_SEEDS").unwrap_or("0..500".into());
+    let (first, end) = seeds.split_once("..").expect("a range such as 0..5000");
+    let seeds: std::ops::Range<u64> = first.parse().unwrap()..end.parse().unwrap();
     let mut outcomes = BTreeMap::<&str, u64>::new();
-    for seed in 0..seeds {
+    for seed in seeds.clone() {
         let (mut random, image) = (fastrand::Rng::with_seed(seed), &images[seed as usize % 2]);
         let mut files = image.files.clone();
         let (name, how) = damage(&mut files, &mut random);
+        println!("seed {seed}: {how}");
         write_files(scratch.path(), &files);
 
         let is_sound = RedbStore::inspect(scratch.path())
@@ -143,5 +146,9 @@ fn a_damaged_file_gives_right_data_or_a_refusal_which_a_check_foretells() {
         *outcomes.entry(outcome).or_default() += 1;
     }
     println!("{outcomes:?}");
-    assert!(["right", "refused to open", "refused a read"].iter().all(|outcome| outcomes[outcome] > seeds / 20));
+    assert!(
+        ["right", "refused to open", "refused a read"]
+            .iter()
+            .all(|outcome| outcomes[outcome] > (seeds.end - seeds.start) / 20)
+    );
 }

@@ -52,7 +52,16 @@ pub struct Snapshot {
     tables: Arc<Tables>,
     journal: Journal,
     /// For an inspection, which notes damage and goes on, and keeps its file open itself.
-    salvage: Option<(Losses, Database)>,
+    salvage: Option<(Losses, Doubtful)>,
+}
+
+/// Closing a file reads pages too, and redb may panic at a damaged one.
+struct Doubtful(Option<Database>);
+
+impl Drop for Doubtful {
+    fn drop(&mut self) {
+        Losses::default().unless_lost(|| Ok(self.0.take().map(drop)));
+    }
 }
 
 fn copy_journal(read: &ReadTransaction, copy: &mut Journal) -> Result<()> {
@@ -190,8 +199,10 @@ impl RedbStore {
                 open(Pages::Trusted).map_err(|_| beyond_repair())
             })
         };
-        let database = open(TABLES_FILE)?;
-        let (ours, tables) = unless_it_panics(|| Ok::<_, Error>((identity(&database)?, Tables::of(&database))))?;
+        let (ours, tables, database) = unless_it_panics(|| {
+            let database = open(TABLES_FILE)?;
+            Ok::<_, Error>((identity(&database)?, Tables::of(&database), Doubtful(Some(database))))
+        })?;
         ours.check_format()?;
         let mut journal = Journal::new();
         losses.unless_lost(|| {
