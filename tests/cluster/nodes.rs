@@ -9,7 +9,7 @@ use serde_json::json;
 use super::kit::{CALM, Cluster, postgres, tenants};
 use crate::{
     serving::authority,
-    support::{Answer, Server, short::*, until},
+    support::{Answer, Api, Server, short::*, until},
 };
 
 #[test]
@@ -30,6 +30,18 @@ fn tenants_spread_over_joining_nodes_and_any_node_serves_any_of_them() {
             api.get(&format!("registrations/{name}")).expect(200);
             api.get("registrations/other").expect(404);
         }
+    }
+
+    let shown_in_metrics = |api: &Api| {
+        let text = api.get("../metrics").text;
+        Vec::from_iter(names.into_iter().chain(["default"]).filter(|name| text.contains(&format!("tenant=\"{name}\""))))
+    };
+    for node in &cluster.nodes {
+        let listed = view["nodes"].as_array().unwrap().iter().find(|listed| listed["url"] == node.url).unwrap();
+        let mut shown = shown_in_metrics(node);
+        shown.sort_unstable();
+        assert_eq!(shown, tenants(listed));
+        assert_eq!(shown_in_metrics(&node.with_token(&tokens[0])), ["a"]);
     }
 
     let last = &cluster.nodes[2];

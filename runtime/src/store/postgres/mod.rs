@@ -6,6 +6,7 @@ mod fold;
 mod lease;
 mod link;
 mod page;
+mod roster;
 mod schema;
 mod tables;
 mod url;
@@ -16,7 +17,8 @@ use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot};
 
 pub use self::{
-    lease::{Applicant, Member, NodeId, Roster},
+    lease::{Applicant, NodeId},
+    roster::{Member, Roster},
     url::StoreUrl,
 };
 use self::{
