@@ -27,7 +27,10 @@ pub fn test_on_both_stores(cargo_test: impl Fn() -> Command) -> Result<()> {
 
     let postgres = Instance::start(&programs, "").context("cannot start PostgreSQL")?;
     eprintln!("Running the end-to-end tests again on PostgreSQL, at port {}", postgres.port);
-    end_to_end_only(&cargo_test()).env("TIDEGATE_TEST_STORE", postgres.url_at(postgres.port)).run()
+    end_to_end_only(&cargo_test())
+        .env("TIDEGATE_TEST_POSTGRES", &programs)
+        .env("TIDEGATE_TEST_STORE", postgres.url_at(postgres.port))
+        .run()
 }
 
 fn end_to_end_only(all: &Command) -> Command {
