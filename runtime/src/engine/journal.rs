@@ -52,11 +52,7 @@ impl Meta {
 }
 
 pub fn encode(record: &impl Serialize) -> bytes::Bytes {
-    let mut small = [0; 512];
-    match postcard::to_slice(record, &mut small) {
-        Ok(encoded) => bytes::Bytes::copy_from_slice(encoded),
-        Err(_) => postcard::to_stdvec(record).expect("every record has a known length").into_boxed_slice().into(),
-    }
+    postcard::to_stdvec(record).expect("every record has a known length").into_boxed_slice().into()
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
@@ -73,7 +69,19 @@ impl Engine {
     }
 
     pub(super) fn write(&mut self, key: Key, record: &impl Serialize) -> Result<()> {
-        self.db.put(key, encode(record))
+        self.write_record(&key, record, false)
+    }
+
+    /// For a key that is known not to exist.
+    pub(super) fn insert(&mut self, key: Key, record: &impl Serialize) -> Result<()> {
+        self.write_record(&key, record, true)
+    }
+
+    fn write_record(&mut self, key: &[u8], record: &impl Serialize, is_new: bool) -> Result<()> {
+        match postcard::to_slice(record, &mut [0; 512]) {
+            Ok(small) => self.db.copy_in(key, small, is_new),
+            Err(_) => self.db.copy_in(key, &encode(record), is_new),
+        }
     }
 
     /// Settings and log entries are JSON, which can gain fields without a new store format.

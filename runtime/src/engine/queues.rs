@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::{
     Engine, ROWS_AT_ONCE,
-    journal::{decode, encode},
+    journal::decode,
     keys::{self, Parts, Space},
     lanes::{LegId, Turn},
 };
@@ -45,16 +45,14 @@ impl Engine {
         let (id, route, counter) = (LegId::of(unit, leg), &unit.legs[leg].route, unit.legs[leg].counter);
         let mut heads_all = true;
         for name in &unit.queues {
-            self.db.insert(keys::entries(route, name).number(counter), encode(&id))?;
+            self.insert(keys::entries(route, name).number(counter), &id)?;
             let key = keys::queue(route, name);
             match self.read::<Queue>(&key)? {
                 Some(queue) => {
                     heads_all = false;
                     self.write(key, &Queue { depth: queue.depth + 1, ..queue })?;
                 }
-                None => self
-                    .db
-                    .insert(key, encode(&Queue { depth: 1, head: id, head_counter: counter, stepped_through: 0 }))?,
+                None => self.insert(key, &Queue { depth: 1, head: id, head_counter: counter, stepped_through: 0 })?,
             }
         }
         Ok(heads_all)
@@ -144,9 +142,9 @@ impl Engine {
         let id = LegId::of(unit, leg);
         if let Some(due) = unit.legs[leg].due.filter(|due| *due > self.now) {
             self.next_due = self.next_due.min(due);
-            return self.db.insert(keys::due(due, unit.seq, leg), encode(&id));
+            return self.insert(keys::due(due, unit.seq, leg), &id);
         }
-        self.db.insert(keys::ready(unit, leg), encode(&id))?;
+        self.insert(keys::ready(unit, leg), &id)?;
         self.offer(unit, leg, turn);
         Ok(())
     }

@@ -4,9 +4,7 @@ use foldhash::HashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::{
-    Engine,
-    journal::encode,
-    keys,
+    Engine, keys,
     lanes::Turn,
     units::{Open, TidRecord},
 };
@@ -234,7 +232,7 @@ impl Engine {
             finished_at: None,
             trace: draft.trace.map(Box::new),
         });
-        self.db.insert(keys::tid(&unit.tid), encode(&TidRecord::Unit(seq)))?;
+        self.insert(keys::tid(&unit.tid), &TidRecord::Unit(seq))?;
         for leg in 0..unit.legs.len() {
             let is_first = self.enter_queues(&mut unit, leg)?;
             self.activate_on_arrival(&unit, leg)?;

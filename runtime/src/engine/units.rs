@@ -9,7 +9,6 @@ use smallvec::SmallVec;
 
 use super::{
     Engine,
-    journal::encode,
     keys::{self, Parts, Space},
 };
 use crate::{
@@ -143,7 +142,7 @@ impl Engine {
         *leg_statuses = unit.legs.iter().map(|leg| leg.status).collect();
         match filed_under {
             Some(_) => self.write(keys::unit(unit.seq), unit)?,
-            None => self.db.insert(keys::unit(unit.seq), encode(unit))?,
+            None => self.insert(keys::unit(unit.seq), unit)?,
         }
         let key = status_key(unit);
         if filed_under.as_ref() != Some(&key) {
@@ -161,7 +160,7 @@ impl Engine {
 
     pub(super) fn add_note(&mut self, unit: &mut Unit, note: &Note) -> Result<()> {
         unit.notes += 1;
-        self.db.insert(note_key(unit.seq, unit.notes - 1), encode(note))
+        self.insert(note_key(unit.seq, unit.notes - 1), note)
     }
 
     pub(super) fn store_blob(&mut self, bytes: Bytes) -> Result<Blob> {

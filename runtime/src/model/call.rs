@@ -7,7 +7,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer, ser::Error as _};
 use serde_json::value::RawValue;
 
-use super::{Error, Result, error::refuse, fingerprint, is_default, limits::Limits, names::LONGEST_NAME};
+use super::{
+    Error, Result,
+    error::refuse,
+    fingerprint, is_default,
+    limits::Limits,
+    names::{LONGEST_NAME, has_control},
+};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Document<Box<RawValue>>")]
@@ -66,7 +72,7 @@ pub fn payload_bytes(calls: &[Call]) -> usize {
 }
 
 pub fn check_function_name(function: &str) -> Result<()> {
-    if function.is_empty() || function.len() > LONGEST_NAME || function.contains(char::is_control) {
+    if function.is_empty() || function.len() > LONGEST_NAME || has_control(function) {
         refuse!(BadRequest, "a function's name is 1 to {LONGEST_NAME} bytes without control characters");
     }
     Ok(())

@@ -10,6 +10,12 @@ use super::{Code, Error, text::shorten};
 /// No setting can allow longer names than this.
 pub const LONGEST_NAME: usize = 1024;
 
+/// Every name of every record passes here, and most are ASCII.
+pub fn has_control(text: &str) -> bool {
+    let may_have = text.bytes().fold(false, |found, byte| found | !(b' '..=b'~').contains(&byte));
+    may_have && text.contains(char::is_control)
+}
+
 macro_rules! name {
     ($(#[$doc:meta])* $name:ident, $noun:literal, $rule:literal, $allows:expr) => {
         $(#[$doc])*
@@ -25,7 +31,7 @@ macro_rules! name {
                 let fault = match text.len() {
                     0 => "it must not be empty",
                     length if length > LONGEST_NAME => "it is too long",
-                    _ if text.contains(char::is_control) => "it must not hold control characters",
+                    _ if has_control(&text) => "it must not hold control characters",
                     _ if !allows(&text) => $rule,
                     _ => return Ok(Self(text)),
                 };

@@ -1,10 +1,13 @@
 //! One tenant's view of the store: the tables, under the changes that are being folded, under the newest changes.
 //! A write shows at once; whoever passes on what they read must first wait for [`Partition::position`] to be durable.
 
+mod tables;
+
 use std::{ops::ControlFlow, sync::Arc};
 
 use bytes::Bytes;
 
+use self::tables::Tables;
 use super::{Fold, Group, Key, Layer, PartitionId, Position, Store, after, layer::Value, record};
 use crate::model::Result;
 
@@ -13,7 +16,7 @@ const ROW_OVERHEAD: usize = 32;
 
 pub struct Partition {
     id: PartitionId,
-    store: Arc<dyn Store>,
+    tables: Tables,
     newest: Layer,
     folding: Option<Arc<Layer>>,
     /// The record of the group that is still open.
@@ -41,7 +44,7 @@ impl Partition {
         })?;
         Ok(Self {
             id,
-            store,
+            tables: Tables::new(store, id),
             newest,
             folding: None,
             open: Vec::new(),
@@ -64,7 +67,7 @@ impl Partition {
     fn find<T>(&self, key: &[u8], look: impl FnOnce(Value) -> T) -> Result<Option<T>> {
         match self.newest.get(key).or_else(|| self.folding.as_ref()?.get(key)) {
             Some(value) => Ok(value.map(look)),
-            None => Ok(self.store.get(self.id, key)?.as_ref().map(Value::from).map(look)),
+            None => self.tables.find(key, look),
         }
     }
 
@@ -80,7 +83,7 @@ impl Partition {
         let mut folding = self.folding.iter().flat_map(|layer| layer.range(prefix, from)).peekable();
         // Most scans want one row, so the tables are read in batches that start small.
         let mut batch = 1;
-        let mut stored = self.store.scan(self.id, prefix, from, batch)?.into_iter();
+        let mut stored = self.tables.scan(prefix, from, batch)?.into_iter();
         loop {
             let heads = [
                 newest.peek().map(|row| row.0),
@@ -100,7 +103,7 @@ impl Partition {
             }
             if row.is_some() && stored.len() == 0 {
                 batch = (batch * 8).min(512);
-                stored = self.store.scan(self.id, prefix, &after(&key), batch)?.into_iter();
+                stored = self.tables.scan(prefix, &after(&key), batch)?.into_iter();
             }
         }
     }
@@ -130,6 +133,11 @@ impl Partition {
         self.write(&key, None, false)
     }
 
+    /// `put`, or if the key `is_new` then `insert`, for a value that needs no allocation of its own.
+    pub fn copy_in(&mut self, key: &[u8], value: &[u8], is_new: bool) -> Result<()> {
+        self.write(key, Some(Value::Packed(value)), is_new)
+    }
+
     fn write(&mut self, key: &[u8], value: Option<Value>, is_new: bool) -> Result<()> {
         debug_assert!(!is_new || self.get(key)?.is_none(), "{key:?} exists");
         let mut overhead = 0;
@@ -138,7 +146,7 @@ impl Partition {
             match self.folding.as_ref().filter(|_| !is_new).and_then(|layer| layer.get(key)) {
                 Some(value) => Ok(value.map(|value| value.len())),
                 None if is_new => Ok(None),
-                None => self.store.length(self.id, key),
+                None => self.tables.length(key),
             }
         })?;
         let (start, value) = (self.open.len(), value.map(Value::as_slice));
@@ -204,5 +212,6 @@ impl Partition {
 
     pub fn end_fold(&mut self) {
         self.folding = None;
+        self.tables.forget();
     }
 }
