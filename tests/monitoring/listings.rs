@@ -89,3 +89,25 @@ fn units_are_listed_newest_first_and_by_the_error_of_their_group() {
     assert_eq!(server.post("bulk/units/park", json!({"status": "failed", "error": error})).expect(200)["count"], 2);
     assert_eq!(all(&server, "units?status=failed", "tid"), ["b"]);
 }
+
+#[test]
+fn newest_first_is_oldest_first_backwards_and_finds_a_rare_status_behind_many_others() {
+    let server = serving("", &["probe"]);
+    server.submit([failing("rare", &[], "long ago")]).expect(202);
+    server.settled("rare");
+    let quick = |number| unit(&format!("done-{number}"), &[], "probe.shout", json!({"text": ""}));
+    server
+        .submit(
+            (0..1400).map(|number| if number % 2 == 0 { quick(number) } else { held(&format!("held-{number}"), &[]) }),
+        )
+        .expect(202);
+    until("half have run", || server.get("usage").expect(200)["backlog"] == 701);
+    for filter in ["limit=300", "limit=300&status=held", "limit=300&status=done", "limit=1&status=failed"] {
+        let mut oldest = all(&server, &format!("units?{filter}"), "tid");
+        oldest.reverse();
+        assert!(
+            !oldest.is_empty() && oldest == all(&server, &format!("units?order=newest&{filter}"), "tid"),
+            "{filter}"
+        );
+    }
+}

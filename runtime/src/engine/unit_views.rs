@@ -1,5 +1,7 @@
 //! Showing and listing units.
 
+use std::ops::ControlFlow;
+
 use smallvec::SmallVec;
 
 use super::{
@@ -17,6 +19,7 @@ use crate::model::{
     unit::{Attempt, Blob, Leg, Note, Passage, Place, Route, Seq, Source, Status, StoredCall, Unit},
     view::{ActionView, AttemptView, CallView, DeliveryView, Detail, Page, PassageView, UnitRecord, UnitView, Usage},
 };
+use crate::store::Key;
 
 /// A unit shows its latest attempts and actions. The log has them all.
 const NOTES_SHOWN: u32 = 200;
@@ -248,20 +251,58 @@ impl Engine {
         Ok(Page { next: page.next.or_else(|| indexes.next().map(|next| keys::cursor(next))), ..page })
     }
 
-    /// The last commit first. Keys can only be scanned upwards, so it counts down through the numbers.
+    /// [`list_units`](Self::list_units) backwards. The cursor is the key that the page ends below.
     pub fn list_newest_units(&self, filter: &UnitFilter, cursor: Option<&str>, limit: usize) -> Result<Page<UnitView>> {
-        let newest = if cursor.is_some() { keys::number_at(&keys::from_cursor(cursor)?, 0) } else { Seq::MAX };
-        let oldest = self.db.rows(&Space::Unit.key(), &[], 1)?.pop().map_or(Seq::MAX, |row| keys::number_at(&row.0, 0));
-        let mut items = Vec::new();
-        for (seen, seq) in (oldest..=newest.min(self.meta.last_seq)).rev().enumerate() {
-            if items.len() >= limit || seen == ROWS_AT_ONCE {
-                return Ok(Page { items, next: Some(keys::cursor(&keys::unit(seq))) });
+        let end = if cursor.is_some() { keys::from_cursor(cursor)? } else { Key::from_slice(&[u8::MAX]) };
+        let mut indexes: Vec<_> = filter.filed_under().map(keys::with_status).filter(|index| *index < end).collect();
+        indexes.sort();
+        let mut keys = match filter.statuses[..] {
+            [] => self.last_keys(&Space::Unit.key(), 8, &end)?,
+            [Status::Running] => self.busy.keys().map(|leg| keys::unit(leg.seq)).filter(|key| *key < end).collect(),
+            _ => Vec::new(),
+        };
+        while let Some(index) = indexes.pop().filter(|_| keys.is_empty()) {
+            keys = self.last_keys(&index, 16, &end)?;
+        }
+        keys.sort();
+        keys.dedup();
+        let mut page = Page::whole([]);
+        while let Some(key) = keys.pop().filter(|_| page.items.len() < limit) {
+            let unit = self.unit(keys::number_at(&key, 0))?;
+            page.items.extend(self.passes(&unit, filter).then(|| self.view(&unit, Detail::Summary)).transpose()?);
+            page.next = Some(keys::cursor(&key));
+        }
+        Ok(page)
+    }
+
+    /// The last few keys below `end` of an index in which a number of `width` bytes follows `prefix`. Keys can only be
+    /// scanned upwards, so it steps back ever further, and then halves its way to a place from which few are left.
+    fn last_keys(&self, prefix: &Key, width: usize, end: &Key) -> Result<Vec<Key>> {
+        let number =
+            |key: &Key| key[prefix.len()..].iter().take(width).fold(0, |sum, &byte| sum << 8 | u128::from(byte));
+        let (mut low, mut high) =
+            (0, if end.starts_with(prefix) { number(end) } else { u128::MAX >> (128 - 8 * width) });
+        let (mut step, mut best) = (ROWS_AT_ONCE as u128, Vec::new());
+        loop {
+            let from = u128::midpoint(low, high).max(high.saturating_sub(step));
+            step = step.saturating_mul(16);
+            let (start, mut found) = (prefix.clone().raw(&from.to_be_bytes()[16 - width..]), Vec::new());
+            self.db.scan(prefix, &start, |key, _| {
+                found.extend((key < end).then(|| key.clone()));
+                if key < end && found.len() <= ROWS_AT_ONCE {
+                    ControlFlow::Continue(())
+                } else {
+                    ControlFlow::Break(())
+                }
+            })?;
+            match found.last().filter(|_| found.len() > ROWS_AT_ONCE) {
+                Some(last) => low = number(last),
+                None => (high, best) = (from, found),
             }
-            if let Some(unit) = self.find(seq)?.filter(|unit| self.passes(unit, filter)) {
-                items.push(self.view(&unit, Detail::Summary)?);
+            if best.len() > ROWS_AT_ONCE / 4 || high <= low {
+                return Ok(best);
             }
         }
-        Ok(Page::whole(items))
     }
 
     /// In the queue's order.
