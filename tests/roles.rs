@@ -125,7 +125,7 @@ fn an_owner_cannot_make_or_revoke_what_is_beyond_it() {
 
 #[test]
 fn tokens_are_stored_hashed_and_a_revocation_survives_a_crash() {
-    let mut server = Server::start();
+    let mut server = Server::on_redb("");
     let [kept, gone] = [(); 2].map(|()| server.post("tokens", json!({"principal": "p", "role": "viewer"})).expect(201));
     server.delete(&format!("tokens/{}", gone["id"].as_str().unwrap())).expect(200);
     server.kill_and_restart();
