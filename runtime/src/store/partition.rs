@@ -185,7 +185,7 @@ impl Partition {
     fn seal(&mut self) {
         if self.has_open_group() {
             self.last_sealed += 1;
-            let room = Vec::with_capacity(self.open.len().min(1 << 16));
+            let room = Vec::with_capacity((2 * self.open.len()).min(1 << 20));
             self.sealed.push(Group {
                 partition: self.id,
                 position: self.last_sealed,
