@@ -98,6 +98,8 @@ impl Link {
 pub struct DestinationView {
     name: Name,
     status: SchedulerStatus,
+    /// Registered, and waiting for `activate` or the next unit.
+    dormant: bool,
     backlog: u64,
     connections: usize,
     error: Option<String>,
@@ -350,12 +352,17 @@ impl Engine {
         let status = match self.scheduler_status(&LaneId::Outbound(name.clone()), is_on) {
             _ if is_on && error.is_some() && backlog > 0 => SchedulerStatus::WaitingForConnection,
             _ if link.flights.contains_key(&0) => SchedulerStatus::Starting,
+            // Only a consumer's fetch looks for the backlog.
+            SchedulerStatus::Starting | SchedulerStatus::Waiting if link.settings().kind == Kind::Pull => {
+                if backlog > 0 { SchedulerStatus::WaitingForConnection } else { SchedulerStatus::Inactive }
+            }
             SchedulerStatus::Inactive if !link.flights.is_empty() => SchedulerStatus::Active,
             status => status,
         };
         Ok(DestinationView {
             name: name.clone(),
             status,
+            dormant: link.stored.dormant,
             backlog,
             connections: link.flights.len(),
             error,

@@ -65,6 +65,8 @@ impl Switch {
 pub struct RegistrationView {
     pattern: Pattern,
     status: SchedulerStatus,
+    /// Registered, and waiting for `activate` or the next unit.
+    dormant: bool,
     running: u32,
     #[serde(flatten)]
     settings: Registration,
@@ -183,6 +185,7 @@ impl Engine {
         Ok(RegistrationView {
             pattern: pattern.clone(),
             status,
+            dormant,
             running: self.lanes.get(&lane).map_or(0, |lane| lane.busy),
             settings,
         })

@@ -126,6 +126,7 @@ interface Tally {
 interface Scheduler {
   status: string;
   registered: boolean;
+  dormant: boolean;
   attempts: number;
   pause: string;
   max_pause: string;

@@ -41,7 +41,7 @@ export const folded = (fields) => fields.map((field) => ({ ...field, advanced: t
 export const schedulerBadge = ({ registered, status }) => badge(registered ? status : "deregistered");
 
 /** @param {string} route @param {string} name @param {Scheduler} scheduler @param {string} [look] */
-export function switchButtons(route, name, { registered, status }, look) {
+export function switchButtons(route, name, { registered, dormant }, look) {
   if (!may("operate")) return [];
   const register = () =>
     openDialog({
@@ -69,7 +69,7 @@ export function switchButtons(route, name, { registered, status }, look) {
     });
   const activate = () => post(`${route}/activate`).then(() => `Activated ${name}.`);
   return registered
-    ? [status === "inactive" && button("Activate", activate, look), button("Deregister", deregister, look)]
+    ? [dormant && button("Activate", activate, look), button("Deregister", deregister, look)]
     : [button("Register", register, look)];
 }
 
