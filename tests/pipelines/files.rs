@@ -33,6 +33,8 @@ fn a_mistake_is_reported_with_its_line() {
             "line 6: `commit_if`",
         ),
         (format!("{good}commit_if = {{ path = \"json:/a\", one_of = [] }}"), "line 4: `one_of` is empty"),
+        (format!("idoc_definitions = [\"a\",\n\"a\"]\n{good}"), "line 2: name each definition once"),
+        (good.clone() + &step("b", "pipeline = \"p\"\npass_on = \"input\""), "line 5: `pass_on`"),
         (String::new(), "line 1: a pipeline needs"),
     ] {
         save(&server, "p", &toml).refused(400, "bad_request", words);

@@ -126,3 +126,19 @@ fn an_owner_watches_only_a_granted_folder_and_only_while_it_is_granted() {
         owner.get("pipelines/p").expect(200)["watch"]["error"].to_string().contains("not granted")
     });
 }
+
+#[test]
+fn files_that_a_full_quota_keeps_out_stay_in_sight_and_in_order() {
+    let server = Server::start();
+    let (inbox, out) = watching(&server, "");
+    act(&server, "p", "deliver", "stop").expect(200);
+    server.patch("tenants/default", json!({"max_backlog": 2, "suspended": true})).expect(200);
+    ["a", "b", "c", "d"].into_iter().for_each(|name| fs::write(inbox.join(name), name).unwrap());
+    server.patch("tenants/default", json!({"suspended": false})).expect(200);
+    let error = || server.get("pipelines/p").expect(200)["watch"]["error"].to_string();
+    until("the quota is named", || error().contains("max_backlog"));
+    assert_eq!(names(&inbox), ["c", "d"]);
+    act(&server, "p", "deliver", "start").expect(200);
+    until("all have arrived", || names(&out).len() == 4);
+    assert_eq!(delivered(&out), ["a", "b", "c", "d"]);
+}

@@ -72,7 +72,7 @@ fn saps_http_port_posts_idoc_xml_with_a_user_and_a_password() {
             Answer::of(request.header("content-type", "application/x-sap.idoc").body(xml.as_str().unwrap().to_owned()));
         assert_eq!(answer.body["duplicate"], is_repeat, "{}", answer.text);
     }
-    server.drained();
+    assert_eq!(pass(&server, "p", "", xml.as_str().unwrap()).expect(200)["duplicate"], true);
     assert_eq!(delivered(&server.folder.path().join("p/out")).len(), 1);
 }
 

@@ -81,7 +81,7 @@ async fn put(request: Request) -> Result<impl Answer> {
 
 async fn delete(request: Request) -> Result<impl Answer> {
     let (name, actor): (Name, _) = (request.required("name")?, request.actor_with_reason()?);
-    request.tenant.execute(|engine| engine.delete_pipeline(&name, &actor)).await?;
+    request.tenant.delete_pipeline(&name, &actor).await?;
     Ok(Deleted::named(name))
 }
 
@@ -101,8 +101,9 @@ async fn trail(request: Request) -> Result<impl Answer> {
 pub struct Receipt {
     /// Of the first document.
     tid: Tid,
-    /// `done` once all have passed every step.
-    status: Status,
+    /// `done` once all have passed every step. `null` for a repeat whose history has expired, and with it the way to its
+    /// later steps.
+    status: Option<Status>,
     /// All of them have come before.
     duplicate: bool,
     /// More than one for a file of several IDocs.
@@ -134,6 +135,7 @@ async fn post_document(request: Request) -> Result<Reply> {
     let first = observe(&request, wait, Detail::Summary, submit).await?;
     let documents: Vec<_> =
         first.iter().map(|unit| Document { tid: unit.tid.clone(), duplicate: unit.duplicate }).collect();
+    let is_known = first.iter().all(|unit| unit.record.is_some());
     let last = follow(&request, first, || Span(wait.0.saturating_sub(began.elapsed().as_millis() as u64))).await?;
     if let Some(failed) = last.iter().find(|unit| unit.status == Status::Failed).filter(|_| wait > Span(0)) {
         let error = failed.record.as_ref().and_then(|record| record.error.as_deref()).unwrap_or_default();
@@ -143,10 +145,11 @@ async fn post_document(request: Request) -> Result<Reply> {
         );
         return Ok(Reply::problem(&Code::UnitFailed.because(message), Some(std::slice::from_ref(failed))));
     }
-    let status = Status::most_urgent(last.iter().map(|unit| unit.status));
+    let status = Some(Status::most_urgent(last.iter().map(|unit| unit.status)))
+        .filter(|status| is_known || *status != Status::Done);
     let (tid, duplicate) = (documents[0].tid.clone(), documents.iter().all(|document| document.duplicate));
     let reply = Reply::json(&Receipt { tid, status, duplicate, documents });
-    Ok(if status == Status::Done { reply } else { reply.with_status(StatusCode::ACCEPTED) })
+    Ok(if status == Some(Status::Done) { reply } else { reply.with_status(StatusCode::ACCEPTED) })
 }
 
 /// Goes from step to step with the documents while all of them succeed, and returns the units where that ends.

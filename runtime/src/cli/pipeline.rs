@@ -109,7 +109,7 @@ async fn send(session: &mut Session, request: Request, name: &str, wait: Span) -
     session
         .print(&receipt, |receipt| table(items(&receipt["documents"]), &[("TID", "/tid"), ("REPEAT", "/duplicate")]))?;
     match text(&receipt["status"]).as_str() {
-        "done" => Ok(()),
+        "done" | "" => Ok(()),
         status if wait == Span(0) && !matches!(status, "failed" | "parked" | "discarded") => Ok(()),
         status => bail!("the document is stored, and is {status}: `tidegate pipeline show {name}` says where"),
     }

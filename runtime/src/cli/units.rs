@@ -1,6 +1,7 @@
 //! `tidegate unit`.
 
 use anyhow::{Context, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
@@ -63,6 +64,9 @@ pub enum Unit {
         tid: String,
         /// New arguments for its one call, or an array of whole calls; JSON or @FILE
         args: String,
+        /// Take ARGS as they are: a document, or the body of a raw call
+        #[arg(long)]
+        raw: bool,
         /// Even if a delivery is in doubt
         #[arg(long)]
         force: bool,
@@ -183,17 +187,19 @@ impl Unit {
             Self::Purge(selection) => selection.act(session, Action::Purge).await,
             Self::Cancel(selection) => selection.act(session, Action::Cancel).await,
             Self::Resend(selection) => selection.act(session, Action::Resend).await,
-            Self::Edit { tid, args, force, reason: Reason { reason } } => {
+            Self::Edit { tid, args, raw, force, reason: Reason { reason } } => {
                 let args = read_argument(&args)?;
                 // Kept as text, so that the server judges the very numbers and keys that were written.
-                let args = serde_json::from_slice::<&serde_json::value::RawValue>(without_bom(&args))
-                    .context("the arguments are not JSON")?;
-                let calls = if args.get().starts_with('[') {
-                    args.to_string()
+                let (field, value) = match serde_json::from_slice::<&serde_json::value::RawValue>(without_bom(&args)) {
+                    _ if raw => ("body", json!(BASE64_STANDARD.encode(&args)).to_string()),
+                    json => ("args", json.context("the arguments are not JSON (a document needs --raw)")?.to_string()),
+                };
+                let calls = if value.starts_with('[') {
+                    value
                 } else {
                     let unit = session.client.json(Request::get("units/{}", &[&tid])).await?;
                     ensure!(unit["calls"].get(1).is_none(), "`{tid}` has several calls: give an array of all of them");
-                    format!(r#"[{{"function":{},"args":{args}}}]"#, unit["calls"][0]["function"])
+                    format!(r#"[{{"function":{},"{field}":{value}}}]"#, unit["calls"][0]["function"])
                 };
                 let body = format!(r#"{{"calls":{calls},"force":{force},"reason":{}}}"#, json!(reason));
                 let report = |unit: &Value| match unit["status"].as_str() {

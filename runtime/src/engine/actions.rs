@@ -15,6 +15,7 @@ use crate::model::{
     log::Actor,
     unit::{Action, Attempt, Note, Route, Seq, Status, Unit},
 };
+use crate::pipeline;
 
 #[derive(Clone, Debug)]
 pub struct Order {
@@ -97,10 +98,14 @@ impl Engine {
         if order.dry_run {
             return Ok(());
         }
-        let old_calls = match order.calls.clone() {
+        let as_given = |call: &Call| if unit.passage().is_some() { pipeline::as_document(call) } else { call.clone() };
+        let old_calls = match order.calls.as_ref().map(|calls| calls.iter().map(as_given).collect()) {
             Some(calls) => std::mem::replace(&mut unit.calls, self.store_calls(calls)?).into_vec(),
             None => Vec::new(),
         };
+        if matches!(order.action, Action::Retry | Action::Requeue) {
+            self.catch_up_with_step(&mut unit)?;
+        }
         let Actor { principal, reason } = actor.clone();
         let note = Note::Action {
             at: self.now,

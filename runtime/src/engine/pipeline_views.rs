@@ -182,8 +182,13 @@ impl Engine {
 
     /// `tid` may be that of any of the document's units.
     pub fn trail(&self, pipeline: &Name, tid: &Tid, only: Option<&Principal>) -> Result<Trail> {
-        self.visible_tid(tid, only)?;
-        let mut first = self.unit(self.seq_of(tid)?)?;
+        let TidRecord::Unit(seq) = self.visible_tid(tid, only)? else {
+            refuse!(
+                WrongState,
+                "the history of `{tid}` has expired: if the document is still under way, give the TID of a later step"
+            );
+        };
+        let mut first = self.unit(seq)?;
         if !first.passage().is_some_and(|passage| passage.places.iter().any(|place| place.pipeline == *pipeline)) {
             refuse!(NotFound, "`{tid}` is no document of the pipeline `{pipeline}`");
         }

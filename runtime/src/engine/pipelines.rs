@@ -201,6 +201,7 @@ impl Engine {
 
     /// Submits a call that loads one of a pipeline's files.
     pub fn load_pipeline_file(&mut self, call: Call, principal: &Principal) -> Result<Submitted> {
+        self.check_quotas(0, call.args.len() as u64)?;
         let draft = Draft { calls: vec![call], ..Draft::default() };
         Ok(Submitted::New(self.create(draft, Birth::internal(principal.clone(), Source::Setup, 0))?.seq))
     }
@@ -286,6 +287,11 @@ impl Engine {
             None => (Level::Info, "takes files again".into()),
         };
         self.log(level, format!("the pipeline {name} {news}"), Entry::default())
+    }
+
+    /// Whether the quotas leave room for a document.
+    pub fn check_room(&mut self) -> Result<()> {
+        self.check_quotas(1, 0)
     }
 
     /// A watched file is gone for good, so the TIDs that its documents got from it will not come again.

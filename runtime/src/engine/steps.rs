@@ -106,6 +106,18 @@ impl Engine {
         self.change_steps(passage, |state, _| state.last_error = Some(error.clone()))
     }
 
+    /// Gives a step's unit the function and settings that the step has now.
+    pub(super) fn catch_up_with_step(&self, unit: &mut Unit) -> Result<()> {
+        let Some(passage) = unit.passage() else { return Ok(()) };
+        let step = self.pipelines().step_at(passage.place()).ok().filter(|step| step.route() == unit.legs[0].route);
+        let Some(mut now) = step.map(|step| step.draft(passage.clone(), Bytes::new())).transpose()? else {
+            return Ok(());
+        };
+        unit.calls[0].function = now.calls.swap_remove(0).function;
+        (unit.inbound_queues, unit.on_failure) = (now.inbound_queues, now.on_failure);
+        Ok(())
+    }
+
     /// The units that a step's output becomes.
     pub(super) fn next_steps(&self, unit: &Unit, documents: Vec<Bytes>) -> Result<Vec<Draft>> {
         let Some(passage) = unit.passage() else { return Ok(Vec::new()) };

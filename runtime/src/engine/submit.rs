@@ -123,8 +123,10 @@ impl Engine {
                     (fingerprint, principal, Submitted::Remembered(tid.clone(), status))
                 }
             };
+            // Its sender and number say which IDoc it is, by whatever way it comes.
+            let is_idoc = unit.draft.passage.is_some() && tid.starts_with(crate::pipeline::IDOC_TID);
             return match () {
-                () if principal != *submitter => Err(reused(tid, "another principal")),
+                () if principal != *submitter && !is_idoc => Err(reused(tid, "another principal")),
                 () if fingerprint != unit.fingerprint.to_le_bytes() && unit.draft.passage.is_some() => {
                     refuse!(
                         TidReused,

@@ -225,7 +225,9 @@ impl Transaction {
             None => {}
         }
         if let Err(refusal) = keep_refusal(engine.judge(&unit, &self.principal))? {
-            return Ok(Err(refusal));
+            // A pipeline that has been saved since the run began is no fault of the guest's.
+            let is_outdated = unit.draft.passage.is_some() && !Arc::ptr_eq(&self.pipelines, engine.pipelines());
+            return if is_outdated { Err(Halt::Void) } else { Ok(Err(refusal)) };
         }
         self.enqueued_tids.insert(tid.clone(), unit.fingerprint);
         self.enqueued.push((unit, is_derived));

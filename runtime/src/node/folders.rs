@@ -65,8 +65,11 @@ impl Tenant {
         let terms = (!trusted).then(|| self.terms());
         let folder = block_in_place(|| granted_folder(&watch.path, terms.as_deref()))?;
         let inbox = Inbox::new(folder, &format!("{}.{}", self.name, pipeline.name));
-        let claims = block_in_place(|| inbox.claim(watch, seen)).map_err(failed)?;
-        for claim in &claims {
+        self.services.check_space()?;
+        self.execute(Engine::check_room).await?;
+        let (claims, are_new) = block_in_place(|| inbox.claim(watch, seen)).map_err(failed)?;
+        let (mut taken, mut outcome) = (&claims[..], Ok(claims.len()));
+        for (index, claim) in claims.iter().enumerate() {
             match self.submit_file(pipeline, claim).await {
                 Ok(()) => block_in_place(|| claim.remove()).map_err(failed)?,
                 Err(error) if is_about_the_file(&error) => {
@@ -74,15 +77,23 @@ impl Tenant {
                         .await?;
                     block_in_place(|| inbox.reject(claim, &error.message)).map_err(failed)?;
                 }
-                Err(error) => return Err(error),
+                Err(error) => {
+                    // They wait in plain sight, unless one may have been stored.
+                    if are_new && matches!(error.code, Code::QuotaExceeded | Code::NotFound) {
+                        block_in_place(|| claims[index..].iter().rev().try_for_each(|claim| inbox.give_back(claim)))
+                            .map_err(failed)?;
+                    }
+                    (taken, outcome) = (&claims[..index], Err(error));
+                    break;
+                }
             }
         }
-        if !claims.is_empty() {
+        if !taken.is_empty() {
             block_in_place(|| inbox.sync()).map_err(failed)?;
             // No crash can bring these files back now. An IDoc with a number has another TID, which stays.
-            self.execute(|engine| claims.iter().try_for_each(|claim| engine.confirm_file(&claim.tid))).await?;
+            self.execute(|engine| taken.iter().try_for_each(|claim| engine.confirm_file(&claim.tid))).await?;
         }
-        Ok(claims.len())
+        outcome
     }
 
     async fn submit_file(&self, pipeline: &Pipeline, claim: &Claim) -> Result<()> {

@@ -7,10 +7,9 @@ use crate::{
     delivery::granted_folder,
     engine::{Engine, Plan},
     model::{Code, Name, Result, Span, error::refuse, log::Actor, view::Detail},
-    pipeline::{Files, Pipeline},
+    pipeline::{Files, MOST_FILES, Pipeline},
 };
 
-const MOST_FILES: usize = 100;
 const FILE_BYTES: usize = 8 << 20;
 
 impl Tenant {
@@ -40,6 +39,12 @@ impl Tenant {
         saved
     }
 
+    /// It waits for a save, whose stylesheets it would otherwise take away.
+    pub async fn delete_pipeline(&self, name: &Name, actor: &Actor) -> Result<()> {
+        let _turn = self.module_turn.lock().await;
+        self.execute(|engine| engine.delete_pipeline(name, actor)).await
+    }
+
     async fn plan_pipeline(&self, name: &Name, toml: String, files: Option<Files>, by_admin: bool) -> Result<Plan> {
         let look = |engine: &mut Engine| {
             let old = engine.pipelines().get(name).ok().and_then(|old| Some(old.watch.as_ref()?.path.clone()));
@@ -66,7 +71,9 @@ impl Tenant {
     /// Each file is loaded by a unit, so what a stylesheet may hold is the sandboxed module's business alone.
     async fn load_files(&self, plan: &Plan, actor: &Actor) -> Result<()> {
         let limits = &self.services.limits;
-        for (place, call) in plan.pipeline.setup_calls(&plan.files)? {
+        for setup in plan.pipeline.setup_calls(&plan.files) {
+            let (place, call) = setup?;
+            self.room_to_write().await;
             if self.terms().suspended {
                 refuse!(TenantSuspended, "the tenant is suspended, so no module can load the pipeline's files");
             }

@@ -1,13 +1,18 @@
 //! Reading a pipeline's TOML file. Each mistake is reported with its line.
 
-use std::{collections::BTreeMap, ops::Range, path::PathBuf, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    path::PathBuf,
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use toml::Spanned;
 
 use super::{
-    Files, Pipeline,
+    Files, MOST_FILES, Pipeline,
     step::{Rule, Step, Work},
 };
 use crate::{
@@ -176,6 +181,11 @@ impl Reader<'_> {
         if let Some(rule) = commit_if.as_ref().filter(|_| pipeline.is_some()) {
             return Err(self.mistake(rule.span(), "`commit_if` belongs on a step inside the child pipeline"));
         }
+        if pipeline.is_some() && (pass_on == PassOn::Input || on_failure != OnFailure::default()) {
+            return Err(
+                self.mistake(name.span(), "`pass_on` and `on_failure` belong on a step inside the child pipeline")
+            );
+        }
         let (args_span, args) = args.map_or((name.span(), Map::new()), |args| (args.span(), args.into_inner()));
         let (span, work) = match (function, xslt, destination, pipeline) {
             (Some(function), None, None, None) => {
@@ -231,6 +241,12 @@ impl Pipeline {
         if !(1..=MOST_STEPS).contains(&step.len()) {
             return Err(reader.mistake(0..0, format!("a pipeline needs 1 to {MOST_STEPS} of `[[step]]`")));
         }
+        let mut named = BTreeSet::new();
+        if let Some(file) =
+            idoc_definitions.iter().find(|file| !named.insert(file.get_ref()) || named.len() > MOST_FILES)
+        {
+            return Err(reader.mistake(file.span(), format!("name each definition once, and at most {MOST_FILES}")));
+        }
         let mut steps: Vec<Arc<Step>> = Vec::new();
         for table in step {
             let name = &table.get_ref().name;
@@ -272,28 +288,28 @@ impl Pipeline {
         self.definitions.iter().map(|(file, _)| &**file)
     }
 
-    /// The calls that load the files which it names into the bundled modules, each with its line and file.
-    pub fn setup_calls(&self, files: &Files) -> Result<Vec<(String, Call)>> {
+    /// The calls that load the files which it names into the bundled modules, each with its line and file. Each
+    /// stylesheet's holds all the others, so they are made one at a time.
+    pub fn setup_calls<'a>(&'a self, files: &'a Files) -> impl Iterator<Item = Result<(String, Call)>> + Send + 'a {
         let text = |file: &String, line| {
             let missing = || Code::BadRequest.because(format!("the file `{file}` was not uploaded with the pipeline"));
             files.get(file).ok_or_else(missing).map_err(at_line(line))
         };
-        let stylesheets = || files.iter().filter(|(name, _)| self.definitions().all(|other| other != *name));
-        let mut calls = Vec::new();
-        for step in &self.steps {
-            let Work::Xslt { file, row, .. } = &step.work else { continue };
-            text(file, step.line)?;
-            let files: Vec<_> = stylesheets().map(|(name, text)| json!({"name": name, "text": text})).collect();
-            let args = json!({"name": row, "stylesheet": file, "files": files}).to_string().into();
-            calls
-                .push((format!("line {}", step.line), Call { function: "xslt.define".into(), form: Form::Json, args }));
-        }
+        let mut rows = BTreeSet::new();
+        let stylesheets = self.steps.iter().filter_map(move |step| {
+            let Work::Xslt { file, row, .. } = &step.work else { return None };
+            rows.insert(row).then(|| {
+                text(file, step.line)?;
+                let all = files.iter().filter(|(name, _)| self.definitions().all(|other| other != *name));
+                let all: Vec<_> = all.map(|(name, text)| json!({"name": name, "text": text})).collect();
+                let args = json!({"name": row, "stylesheet": file, "files": all}).to_string().into();
+                Ok((format!("line {}", step.line), Call { function: "xslt.define".into(), form: Form::Json, args }))
+            })
+        });
         // They come last, since a definition stays when a later call is refused.
-        for (file, line) in &self.definitions {
+        stylesheets.chain(self.definitions.iter().map(move |(file, line)| {
             let args = text(file, *line)?.clone().into();
-            calls
-                .push((format!("line {line}: {file}"), Call { function: "idoc.define".into(), form: Form::Raw, args }));
-        }
-        Ok(calls)
+            Ok((format!("line {line}: {file}"), Call { function: "idoc.define".into(), form: Form::Raw, args }))
+        }))
     }
 }

@@ -7,7 +7,7 @@ use percent_encoding::percent_encode_byte;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Pipeline, Pipelines, document_of};
+use super::{IDOC_TID, Pipeline, Pipelines, document_of};
 use crate::{
     document::{idoc, text},
     model::{
@@ -103,7 +103,7 @@ impl Pipeline {
         let entrant = |(index, idoc): (usize, idoc::Idoc)| {
             let tid = match (idoc.identity(), &tid) {
                 (Some(identity), _) => {
-                    Some(as_name(&format!("idoc:{}:{identity}", self.name), LONGEST_IDOC_TID).parse()?)
+                    Some(as_name(&format!("{IDOC_TID}{}:{identity}", self.name), LONGEST_IDOC_TID).parse()?)
                 }
                 (None, Some(tid)) if index > 0 => Some(format!("{tid}#{}", index + 1).parse()?),
                 (None, tid) => tid.clone(),

@@ -10,7 +10,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 pub use self::{
     file::Watch,
-    step::{Reply, Step, Work, document_of},
+    step::{Reply, Step, Work, as_document, document_of},
 };
 use crate::{
     document::Selector,
@@ -23,6 +23,10 @@ use crate::{
 
 /// Where the `xslt` module keeps what it has compiled. A pipeline's rows start with its name and a slash.
 pub const STYLESHEET_TABLE: &str = "xslt.stylesheets";
+
+pub const MOST_FILES: usize = 100;
+/// What the TID of an IDoc with a number starts with.
+pub const IDOC_TID: &str = "idoc:";
 
 /// The text of each file that a pipeline names, by its path from the pipeline's file.
 pub type Files = BTreeMap<String, String>;

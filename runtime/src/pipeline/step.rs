@@ -75,6 +75,12 @@ pub fn document_of(json: &RawValue) -> Bytes {
     serde_json::from_str(json.get()).unwrap_or_else(|_| json.to_string()).into()
 }
 
+/// An operator's edit of a step's unit, whose `args` may be the document in JSON.
+pub fn as_document(call: &Call) -> Call {
+    let json = serde_json::from_slice::<&RawValue>(&call.args).ok().filter(|_| call.form != Form::Raw);
+    Call { function: call.function.clone(), form: Form::Raw, args: json.map_or(call.args.clone(), document_of) }
+}
+
 fn bad(why: impl std::fmt::Display) -> Error {
     Code::BadArguments.because(why.to_string())
 }

@@ -12,7 +12,7 @@ use std::{
 use bytes::Bytes;
 use bytesize::ByteSize;
 use foldhash::{HashMap, HashSet};
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{CWD, Mode, OFlags, RenameFlags};
 
 use crate::{
     delivery::sync_folder,
@@ -55,10 +55,11 @@ impl Inbox {
         Self { claimed: folder.join(format!(".taken-by-{owner}")), folder }
     }
 
-    /// The files that were claimed before, or else those that are finished now, oldest first.
-    pub fn claim(&self, watch: &Watch, sightings: &mut Sightings) -> io::Result<Vec<Claim>> {
+    /// The files that were claimed before, or else those that are finished now, oldest first. Says whether it is these.
+    pub fn claim(&self, watch: &Watch, sightings: &mut Sightings) -> io::Result<(Vec<Claim>, bool)> {
         let mut claims = self.claims()?;
-        if claims.is_empty() {
+        let are_new = claims.is_empty();
+        if are_new {
             for name in self.finished_files(watch, sightings)? {
                 make_own_folder(&self.claimed)?;
                 let text = name.to_string_lossy();
@@ -72,7 +73,7 @@ impl Inbox {
         if !claims.is_empty() {
             sync_folder(&self.folder).and_then(|()| self.sync())?;
         }
-        Ok(claims)
+        Ok((claims, are_new))
     }
 
     fn claims(&self) -> io::Result<Vec<Claim>> {
@@ -94,6 +95,7 @@ impl Inbox {
     /// Those that have stayed the same for `settle`, and that no process here has open for writing.
     fn finished_files(&self, watch: &Watch, sightings: &mut Sightings) -> io::Result<Vec<OsString>> {
         let (before, now, mut settled) = (std::mem::take(sightings), Instant::now(), Vec::new());
+        let mut unsettled = Vec::new();
         let suffix = watch.suffix.as_deref().unwrap_or_default().to_lowercase();
         let is_wanted = |entry: &io::Result<fs::DirEntry>| {
             let Ok(name) = entry.as_ref().map(|entry| entry.file_name().to_string_lossy().to_lowercase()) else {
@@ -112,13 +114,28 @@ impl Inbox {
             let since = before.get(&name).filter(|(old, _)| *old == look).map(|(_, since)| *since);
             if since.is_some_and(|since| now - since >= watch.settle.into()) {
                 settled.push((look.modified, name.clone()));
+            } else {
+                unsettled.push((look.modified, name.clone()));
             }
             sightings.insert(name, (look, since.unwrap_or(now)));
+        }
+        // An older file may have been noticed a round later than a newer one.
+        if let Some(oldest) = unsettled.into_iter().min() {
+            settled.retain(|file| *file < oldest);
         }
         let open = if settled.is_empty() { HashSet::default() } else { open_for_writing(&self.folder) };
         settled.retain(|(_, name)| !open.contains(name));
         settled.sort();
         Ok(settled.into_iter().map(|(_, name)| name).take(CLAIMED_AT_ONCE).collect())
+    }
+
+    /// For a file that was surely not submitted. If its name has been taken meanwhile, it keeps its TID before it.
+    pub fn give_back(&self, claim: &Claim) -> io::Result<()> {
+        let rename = |name: &str| {
+            rustix::fs::renameat_with(CWD, &claim.path, CWD, self.folder.join(name), RenameFlags::NOREPLACE)
+        };
+        rename(&claim.name)
+            .or_else(|_| fs::rename(&claim.path, self.folder.join(format!("{}.{}", claim.tid, claim.name))))
     }
 
     pub fn reject(&self, claim: &Claim, why: &str) -> io::Result<()> {
