@@ -28,6 +28,9 @@ fn a_disk_that_takes_no_byte_acknowledges_nothing_and_can_still_be_read_and_back
     let server = on_redb(&["probe"]);
     run(&server, [mark("1")]);
     server.submit([with(mark("2"), "delay", "1s")]).expect(202);
+    // Its rows are erased once more when the store is next opened.
+    tenant(&server, "gone", json!({}));
+    server.delete("tenants/gone").expect(200);
 
     limit_file_size(&server, Some(0));
     server.submit([mark("3")]).refused(503, "unavailable", "the same TIDs");

@@ -22,7 +22,13 @@ fn a_system_moves_from_redb_to_a_cluster_and_back() {
 
     let mut cluster = Cluster::start(1, CALM);
     let first = &mut cluster.nodes[0];
-    assert_has(&cli_fails(first, &format!("restore {file} --replace --data elsewhere")), "node");
+    let line = format!("restore {file} --replace --data elsewhere");
+    assert_has(&cli_fails(first, &line), "TIDEGATE_STORE");
+    let store = first.cli().get_envs().find(|(name, _)| *name == "TIDEGATE_STORE").unwrap().1.unwrap().to_owned();
+    assert_has(
+        &complaint(first.cli().env_remove("TIDEGATE_STORE").args(line.split(' ')).arg("--store").arg(store)),
+        "node",
+    );
     restore(first, &format!("{file} --replace"));
     cluster.add_node();
     cluster.spread(&[1, 1]);

@@ -106,3 +106,15 @@ fn the_check_notices_any_one_row_that_is_missing_and_mends_the_rest_around_it() 
         }
     }
 }
+
+#[test]
+fn a_damaged_setting_keeps_only_its_own_tenant_closed() {
+    let mut server = on_redb(&["probe"]);
+    let acme = tenant(&server, "acme", json!({}));
+    acme.put("destinations/brittle", json!({"kind": "pull", "alert_after": "1h 2m 3s"})).expect(200);
+    stop(&mut server);
+    spoil(&server, "1h 2m 3s");
+    server.start_again();
+    run(&server, [mark("served")]);
+    acme.get("usage").expect(503);
+}

@@ -58,7 +58,8 @@ impl Check {
         }
         // redb panics at some damaged pages, which the report then names.
         std::panic::set_hook(Box::new(|_| {}));
-        let only: Option<Name> = global.tenant.map(|name| name.parse()).transpose()?;
+        let only: Option<Name> = global.tenant.as_ref().map(|name| name.parse()).transpose()?;
+        global.check_one_store()?;
         let data = global.data.unwrap_or(Config::DEFAULT_DATA.into());
         let spinner = indicatif::ProgressBar::new_spinner().with_finish(indicatif::ProgressFinish::AndClear);
         spinner.set_message("Checking the store");

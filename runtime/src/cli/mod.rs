@@ -169,6 +169,15 @@ impl Remote {
 }
 
 impl Global {
+    /// For a command that works on a store itself. `TIDEGATE_STORE` may be set for the sake of `serve`.
+    fn check_one_store(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            self.data.is_none() || std::env::var_os("TIDEGATE_STORE").is_none(),
+            "a data folder is named, and TIDEGATE_STORE names PostgreSQL: unset that, and give --store if it is meant"
+        );
+        Ok(())
+    }
+
     fn session(self) -> anyhow::Result<Session> {
         let data = self.data.unwrap_or(Config::DEFAULT_DATA.into());
         let mut client = Client::find(self.url.as_deref(), self.token.as_deref(), &data)?;

@@ -35,8 +35,9 @@ pub struct Restore {
 
 impl Restore {
     pub fn run(self, global: Global) -> anyhow::Result<()> {
-        let only = global.tenant.map(|name| name.parse()).transpose()?;
+        let only = global.tenant.as_ref().map(|name| name.parse()).transpose()?;
         let plan = Plan::new(&verify(&self.file)?, only, self.replace)?;
+        global.check_one_store()?;
         let data = global.data.unwrap_or(Config::DEFAULT_DATA.into());
         let offline = Offline::open(&Config { data, store: self.store, ..Config::default() })?;
         let restored = restore(&offline.store, &plan, read(&self.file, "Restoring")?)?;

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use anyhow::Context;
 use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
@@ -99,8 +98,9 @@ async fn serve(mut config: Config) -> anyhow::Result<()> {
     let (url, data, name) = (server.url()?, config.data.clone(), config.name.clone());
     config.advertise.get_or_insert_with(|| url.clone());
     let node = Node::start(config, std::env::var("TIDEGATE_ADMIN_TOKEN").ok()).await?;
-    std::fs::write(data.join(URL_FILE), format!("{url}\n"))
-        .with_context(|| format!("cannot write to {}", data.display()))?;
+    if let Err(error) = std::fs::write(data.join(URL_FILE), format!("{url}\n")) {
+        tracing::warn!("cannot write to {}: {error}; give the CLI --url", data.display());
+    }
     if data.join(ADMIN_TOKEN_FILE).exists() {
         tracing::info!("the admin's token is in {}", data.join(ADMIN_TOKEN_FILE).display());
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use super::{Node, Tenant, now, without_panic};
 use crate::{
     model::{
-        Name, Principal, Result, Time,
+        Code, Name, Principal, Result, Time,
         access::{Rights, Role, Token},
         error::refuse,
         settings::patched,
@@ -110,13 +110,20 @@ impl Node {
             self.replace_catalogue(loaded);
             return Ok(());
         }
-        for (key, id) in read_all(&db, DELETED)? {
+        for (key, id) in read_all(&db, DELETED)?.into_iter().filter(|_| !self.services.disk.is_full()) {
             store.erase(id)?;
             self.services.sandbox.forget_tenant(id);
             commit(store, vec![(key, None)])?;
         }
         *self.catalogue.write() = loaded;
-        self.tenants().iter().try_for_each(|tenant| tenant.open(store))
+        self.tenants().iter().try_for_each(|tenant| match tenant.open(store) {
+            // A damaged row keeps only its own tenant closed. Damage to the journal concerns the whole store.
+            Err(error) if error.code == Code::Damaged && Partition::recover(store.clone(), tenant.id).is_ok() => {
+                tenant.report(&error);
+                Ok(())
+            }
+            outcome => outcome,
+        })
     }
 
     /// Closes the tenants that another node has deleted.

@@ -32,8 +32,10 @@ impl Space {
         }
     }
 
+    /// Only the last leaf is left full for rising keys. Elsewhere, falling keys would each split it again.
     fn split(&mut self, index: usize, newest: usize) {
-        let upper = self.leaves[index].split(newest);
+        let (is_last, leaf) = (index == self.starts.len(), &mut self.leaves[index]);
+        let upper = leaf.split(if is_last && newest + 1 == leaf.len() { newest } else { leaf.len() / 2 });
         self.starts.insert(index, Key::from_slice(upper.key(0)));
         self.leaves.insert(index + 1, upper);
     }
@@ -144,6 +146,16 @@ mod tests {
             2 => [&[2][..], &tail].concat(),
             _ => [&[2][..], random.u64(..spread).to_string().as_bytes()].concat(),
         }
+    }
+
+    #[test]
+    fn falling_keys_after_rising_ones_share_their_leaves() {
+        let mut layer = Layer::default();
+        for number in (0..127u32).chain((200..9000).rev()) {
+            let set = layer.set(&number.to_be_bytes(), Some(Value::Packed(&[])), || Ok::<_, Infallible>(None));
+            assert_eq!(set, Ok(None));
+        }
+        assert!(layer.0[0].leaves.len() < 9000 / 60);
     }
 
     #[test]

@@ -124,6 +124,11 @@ fn load(
                 loaded.extend(open.is_some().then_some(*part));
             }
             (Item::Row(key, value), Some(db)) => {
+                anyhow::ensure!(
+                    store.shared().is_none() || key.len() <= crate::store::LONGEST_KEY,
+                    "a row's key of {} bytes is too long for PostgreSQL",
+                    key.len()
+                );
                 db.insert(key.into(), Bytes::copy_from_slice(value))?;
                 if db.unfolded_bytes() >= BYTES_IN_COMMIT {
                     save(store, db)?;

@@ -155,6 +155,10 @@ impl Node {
         drop(self.catalogue_turn.lock().await);
         drop(self.services.checkpoints.turn.lock().await);
         block_in_place(|| drop(self.services.journal.appending.lock()));
+        // A hand-over may have let go of it meanwhile.
+        if !self.on_postgres(|postgres| Ok(postgres.holds(id)))? {
+            return Ok(());
+        }
         self.on_store(|store| store.erase(id))?;
         self.forget_deleted_tenant(id).await?;
         self.on_postgres(|postgres| postgres.release(&[id]))

@@ -185,9 +185,8 @@ impl Leaf {
         self.close_gaps_if_many();
     }
 
-    /// Gives up its upper part. If the `newest` key is the last, more are likely to follow, and only that goes.
-    pub fn split(&mut self, newest: usize) -> Self {
-        let from = if newest + 1 == self.len() { newest } else { self.len() / 2 };
+    /// Gives up the slots `from` on.
+    pub fn split(&mut self, from: usize) -> Self {
         let mut upper = Self {
             hints: Vec::with_capacity(MOST_SLOTS),
             slots: Vec::with_capacity(MOST_SLOTS),

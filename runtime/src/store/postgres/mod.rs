@@ -206,6 +206,8 @@ impl Snapshot {
     fn take(target: &Target) -> Result<Arc<dyn Store>> {
         let link = Arc::new(Link::open(target, "snapshot", BULK_TIMEOUT, &Fuse::default())?);
         link.run(&link::set_timeouts(Duration::ZERO))?;
+        // A frozen node must not keep vacuum waiting for ever.
+        link.run("SET idle_in_transaction_session_timeout = '15min'")?;
         link.run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")?;
         if !schema::missing_migrations(&link, &target.schema)?.is_empty() {
             refuse!(NotFound, "the schema `{}` holds no store in the format of this Tidegate", target.schema);
