@@ -26,6 +26,23 @@ pub struct Account {
     held: AtomicU64,
     /// First come, first served, or small reservations would keep a large one waiting for ever.
     turn: tokio::sync::Mutex<()>,
+    /// How many have the turn or want it.
+    waiting: AtomicU64,
+}
+
+struct Waiting<'a>(&'a Account);
+
+impl<'a> Waiting<'a> {
+    fn at(account: &'a Account) -> Self {
+        account.waiting.fetch_add(1, Relaxed);
+        Self(account)
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.waiting.fetch_sub(1, Relaxed);
+    }
 }
 
 /// Given back when dropped.
@@ -40,7 +57,12 @@ impl Budget {
     }
 
     pub fn account(self: &Arc<Self>) -> Arc<Account> {
-        Arc::new(Account { budget: self.clone(), held: AtomicU64::new(0), turn: tokio::sync::Mutex::new(()) })
+        Arc::new(Account {
+            budget: self.clone(),
+            held: AtomicU64::new(0),
+            turn: tokio::sync::Mutex::new(()),
+            waiting: AtomicU64::new(0),
+        })
     }
 }
 
@@ -52,6 +74,11 @@ impl Account {
 
     /// `bytes` must be at most half the budget.
     pub async fn reserve(self: &Arc<Self>, bytes: u64) -> Reservation {
+        // Two threads that met at the turn would form a line there that never ends, so only those who must wait take it.
+        if let Some(reservation) = (self.waiting.load(Relaxed) == 0).then(|| self.try_reserve(bytes)).flatten() {
+            return reservation;
+        }
+        let _waiting = Waiting::at(self);
         let _turn = self.turn.lock().await;
         loop {
             let freed = self.budget.freed.notified();

@@ -33,7 +33,7 @@ use crate::{
 const DEFAULT_PAGE: usize = 100;
 const LARGEST_PAGE: usize = 10_000;
 /// A filter that passes few rows ends its page after this many stretches of them, which take about a millisecond each.
-const STRETCHES_IN_PAGE: usize = 48;
+const STRETCHES_IN_PAGE: usize = 40;
 /// A page also ends with the stretch that takes it past this.
 const PAGE_BYTES: u64 = 4 << 20;
 const LONGEST_WAIT: Span = Span::seconds(3600);

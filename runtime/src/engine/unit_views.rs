@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 
+use bytes::Bytes;
 use smallvec::SmallVec;
 
 use super::{
@@ -42,6 +43,12 @@ pub struct UnitFilter {
 }
 
 impl UnitFilter {
+    /// A record holds its names as they are, so one that lacks the name need not be decoded.
+    fn name_in_record(&self) -> memchr::memmem::Finder<'_> {
+        let name = self.queue.as_ref().map(Pattern::stem).or(self.destination.as_deref());
+        memchr::memmem::Finder::new(name.or(self.principal.as_deref()).unwrap_or_default())
+    }
+
     /// A unit is filed under its most urgent delivery, so a wanted one may hide behind a worse one.
     pub(super) fn filed_under(&self) -> impl Iterator<Item = Status> {
         let least_urgent_first = Status::WAITING.into_iter().chain(Status::FINISHED).rev();
@@ -236,9 +243,7 @@ impl Engine {
         indexes.sort();
         let mut indexes = indexes.iter().filter(|index| from.starts_with(index) || from < **index);
         let Some(index) = indexes.next() else { return Ok(Page::whole([])) };
-        // A record holds its names as they are, so one that lacks the name need not be decoded.
-        let name = filter.queue.as_ref().map(Pattern::stem).or(filter.destination.as_deref());
-        let name = memchr::memmem::Finder::new(name.or(filter.principal.as_deref()).unwrap_or_default());
+        let name = filter.name_in_record();
         let page = self.search(index, &from, limit, |key, record, effort| {
             let is_index = !filter.statuses.is_empty();
             if !is_index && name.find(record).is_none() {
@@ -256,28 +261,33 @@ impl Engine {
         let end = if cursor.is_some() { keys::from_cursor(cursor)? } else { Key::from_slice(&[u8::MAX]) };
         let mut indexes: Vec<_> = filter.filed_under().map(keys::with_status).filter(|index| *index < end).collect();
         indexes.sort();
-        let mut keys = match filter.statuses[..] {
-            [] => self.last_keys(&Space::Unit.key(), 8, &end)?,
-            [Status::Running] => self.busy.keys().map(|leg| keys::unit(leg.seq)).filter(|key| *key < end).collect(),
+        let mut rows = match filter.statuses[..] {
+            [] => self.last_rows(&Space::Unit.key(), 8, &end)?,
+            [Status::Running] => {
+                let running: std::collections::BTreeSet<_> = self.busy.keys().map(|leg| keys::unit(leg.seq)).collect();
+                running.into_iter().filter(|key| *key < end).map(|key| (key, Bytes::new())).collect()
+            }
             _ => Vec::new(),
         };
-        while let Some(index) = indexes.pop().filter(|_| keys.is_empty()) {
-            keys = self.last_keys(&index, 16, &end)?;
+        while let Some(index) = indexes.pop().filter(|_| rows.is_empty()) {
+            rows = self.last_rows(&index, 16, &end)?;
         }
-        keys.sort();
-        keys.dedup();
-        let mut page = Page::whole([]);
-        while let Some(key) = keys.pop().filter(|_| page.items.len() < limit) {
-            let unit = self.unit(keys::number_at(&key, 0))?;
-            page.items.extend(self.passes(&unit, filter).then(|| self.view(&unit, Detail::Summary)).transpose()?);
-            page.next = Some(keys::cursor(&key));
+        let (mut items, mut last, name) = (Vec::new(), None, filter.name_in_record());
+        while let Some((key, record)) = rows.pop().filter(|_| items.len() < limit) {
+            let unit = match &record[..] {
+                [] => Some(self.unit(keys::number_at(&key, 0))?),
+                record => name.find(record).map(|_| decode(record)).transpose()?,
+            };
+            let wanted = unit.filter(|unit| self.passes(unit, filter));
+            items.extend(wanted.map(|unit| self.view(&unit, Detail::Summary)).transpose()?);
+            last = Some(key);
         }
-        Ok(page)
+        Ok(Page { items, next: last.map(|key| keys::cursor(&key)) })
     }
 
-    /// The last few keys below `end` of an index in which a number of `width` bytes follows `prefix`. Keys can only be
+    /// The last few rows below `end` of an index in which a number of `width` bytes follows `prefix`. Keys can only be
     /// scanned upwards, so it steps back ever further, and then halves its way to a place from which few are left.
-    fn last_keys(&self, prefix: &Key, width: usize, end: &Key) -> Result<Vec<Key>> {
+    fn last_rows(&self, prefix: &Key, width: usize, end: &Key) -> Result<Vec<(Key, Bytes)>> {
         let number =
             |key: &Key| key[prefix.len()..].iter().take(width).fold(0, |sum, &byte| sum << 8 | u128::from(byte));
         let (mut low, mut high) =
@@ -287,8 +297,8 @@ impl Engine {
             let from = u128::midpoint(low, high).max(high.saturating_sub(step));
             step = step.saturating_mul(16);
             let (start, mut found) = (prefix.clone().raw(&from.to_be_bytes()[16 - width..]), Vec::new());
-            self.db.scan(prefix, &start, |key, _| {
-                found.extend((key < end).then(|| key.clone()));
+            self.db.scan(prefix, &start, |key, value| {
+                found.extend((key < end).then(|| (key.clone(), value.clone())));
                 if key < end && found.len() <= ROWS_AT_ONCE {
                     ControlFlow::Continue(())
                 } else {
@@ -296,7 +306,7 @@ impl Engine {
                 }
             })?;
             match found.last().filter(|_| found.len() > ROWS_AT_ONCE) {
-                Some(last) => low = number(last),
+                Some((last, _)) => low = number(last),
                 None => (high, best) = (from, found),
             }
             if best.len() > ROWS_AT_ONCE / 4 || high <= low {

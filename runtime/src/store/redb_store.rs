@@ -16,7 +16,7 @@ use redb::{Database, Durability, ReadableDatabase, ReadableTable, Table, TableDe
 pub use self::snapshot::Losses;
 use self::{
     snapshot::Snapshot,
-    tables::{Bare, FOLDED, JOURNAL, ROWS, Replay, Tables, full_key, journal_key, with_checksum},
+    tables::{Bare, FOLDED, JOURNAL, ROWS, Replay, Tables, full_key, insert_in_place, journal_key, with_checksum},
 };
 use super::{Fold, Group, Key, PartitionId, Position, Store, damaged};
 use crate::model::{Code, Error, Result, error::refuse};
@@ -27,6 +27,8 @@ const FORMAT: u128 = 2;
 const ERASED_AT_ONCE: usize = 20_000;
 /// Few enough that appends hardly wait for a trim.
 const TRIMMED_AT_ONCE: u64 = 256;
+/// Past this, a value is not worth a copy on its way into a page.
+const LARGE_VALUE: usize = 64 << 10;
 
 /// `format` and `id`, in both files.
 const IDENTITY: TableDefinition<&str, u128> = TableDefinition::new("identity");
@@ -169,6 +171,10 @@ fn fold_rows(rows: &mut Table<Bare, Bare>, fold: &Fold) -> Result<()> {
             rows.remove(&*key)?;
             continue;
         };
+        if value.len() > LARGE_VALUE {
+            insert_in_place(rows, &key, value)?;
+            continue;
+        }
         // Keys that differ only in their last bytes are rising numbers, which a cursor appends in bulk.
         let stem = &key[..key.len() - 2];
         if !is_new || !changes.peek().is_some_and(|(next, ..)| next.starts_with(stem)) {
@@ -179,7 +185,9 @@ fn fold_rows(rows: &mut Table<Bare, Bare>, fold: &Fold) -> Result<()> {
         let gap_end = cursor.peek_next()?.map(|(key, _)| key.value().to_vec());
         cursor.insert_before(&*key, with_checksum(&mut buffer, &key, value))?;
         let in_gap = |key: &[u8]| gap_end.as_deref().is_none_or(|end| key < end);
-        while let Some((key, Some(value), _)) = changes.next_if(|(key, ..)| in_gap(key)) {
+        while let Some((key, Some(value), _)) =
+            changes.next_if(|(key, value, _)| in_gap(key) && value.is_none_or(|value| value.len() <= LARGE_VALUE))
+        {
             cursor.insert_before(&*key, with_checksum(&mut buffer, &key, value))?;
         }
         cursor.close()?;
@@ -219,10 +227,8 @@ impl Store for RedbStore {
     fn append(&self, groups: &[Group]) -> Result<()> {
         let write = self.begin_write(&self.journal)?;
         let mut journal = write.open_table(JOURNAL)?;
-        let mut buffer = Vec::new();
         for group in groups {
-            let key = journal_key(group.partition, group.position);
-            journal.insert(&*key, with_checksum(&mut buffer, &key, &group.record))?;
+            insert_in_place(&mut journal, &journal_key(group.partition, group.position), &group.record)?;
         }
         drop(journal);
         Ok(write.commit()?)

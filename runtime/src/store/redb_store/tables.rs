@@ -1,7 +1,7 @@
 //! Reading rows and journal records. Every value carries a checksum, since redb's reads check none.
 
 use bytes::Bytes;
-use redb::{Database, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition};
+use redb::{Database, ReadOnlyTable, ReadableDatabase, ReadableTable, Table, TableDefinition};
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -41,6 +41,14 @@ pub fn with_checksum<'a>(buffer: &'a mut Vec<u8>, key: &[u8], value: &[u8]) -> &
     buffer.extend_from_slice(value);
     buffer.extend_from_slice(&checksum(key, value));
     buffer
+}
+
+pub fn insert_in_place(table: &mut Table<Bare, Bare>, key: &[u8], value: &[u8]) -> Result<()> {
+    let mut place = table.insert_reserve(key, value.len() + CHECKSUM_BYTES)?;
+    let (for_value, for_checksum) = place.as_mut().split_at_mut(value.len());
+    for_value.copy_from_slice(value);
+    for_checksum.copy_from_slice(&checksum(key, value));
+    Ok(())
 }
 
 pub fn verified<'a>(key: &[u8], stored: &'a [u8]) -> Result<&'a [u8]> {
