@@ -27,9 +27,11 @@ pub fn run(tools: &Tools, options: &Options, report: &mut Report) -> Result<()> 
     let connections = options.connections.map_or(CONNECTIONS, NonZeroUsize::get);
     let ledger = Tidegate::start(system, ManyQueues, tools)?;
     let (server, seed) = (&ledger.servers[0], fastrand::u64(..));
-    // The same TID whenever it is asked for, so that none has to be kept here.
+    // The same TID whenever it is asked for, so that none has to be kept here. They are spread over all that
+    // a random one can be, and come in rising order, which fills the store several times as fast.
+    let spacing = u128::MAX / count as u128;
     let unit = |number: usize| {
-        let tid = fastrand::Rng::with_seed(seed.wrapping_add(number as u64)).u128(..);
+        let tid = number as u128 * spacing + fastrand::Rng::with_seed(seed.wrapping_add(number as u64)).u128(..spacing);
         server::unit_with_tid(
             &format!("{tid:032x}"),
             "probe.echo-bool",

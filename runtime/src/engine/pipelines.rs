@@ -290,7 +290,7 @@ impl Engine {
     }
 
     /// Whether the quotas leave room for a document.
-    pub fn check_room(&mut self) -> Result<()> {
+    pub fn check_room_for_document(&mut self) -> Result<()> {
         self.check_quotas(1, 0)
     }
 

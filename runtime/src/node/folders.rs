@@ -66,7 +66,7 @@ impl Tenant {
         let folder = block_in_place(|| granted_folder(&watch.path, terms.as_deref()))?;
         let inbox = Inbox::new(folder, &format!("{}.{}", self.name, pipeline.name));
         self.services.check_space()?;
-        self.execute(Engine::check_room).await?;
+        self.execute(Engine::check_room_for_document).await?;
         let (claims, are_new) = block_in_place(|| inbox.claim(watch, seen)).map_err(failed)?;
         let (mut taken, mut outcome) = (&claims[..], Ok(claims.len()));
         for (index, claim) in claims.iter().enumerate() {
