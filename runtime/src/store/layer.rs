@@ -49,7 +49,7 @@ impl Space {
 }
 
 impl Layer {
-    fn space(key: &[u8]) -> usize {
+    pub(super) fn space(key: &[u8]) -> usize {
         key.first().map_or(0, |&space| usize::from(space) % KEY_SPACES)
     }
 

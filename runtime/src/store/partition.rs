@@ -1,6 +1,7 @@
 //! One tenant's view of the store: the tables, under the changes that are being folded, under the newest changes.
 //! A write shows at once; whoever passes on what they read must first wait for [`Partition::position`] to be durable.
 
+mod filter;
 mod tables;
 
 use std::{ops::ControlFlow, sync::Arc};
@@ -13,6 +14,8 @@ use crate::model::Result;
 
 /// What a row costs in a layer beyond its bytes.
 const ROW_OVERHEAD: usize = 32;
+
+const LARGEST_KEPT_BUFFER: usize = 1 << 20;
 
 pub struct Partition {
     id: PartitionId,
@@ -67,7 +70,7 @@ impl Partition {
     fn find<T>(&self, key: &[u8], look: impl FnOnce(Value) -> T) -> Result<Option<T>> {
         match self.newest.get(key).or_else(|| self.folding.as_ref()?.get(key)) {
             Some(value) => Ok(value.map(look)),
-            None => self.tables.find(key, look),
+            None => self.tables.find(key, [Some(&self.newest), self.folding.as_deref()], look),
         }
     }
 
@@ -149,6 +152,9 @@ impl Partition {
                 None => self.tables.length(key),
             }
         })?;
+        if replaces.is_none() && value.is_some() {
+            self.tables.expect(key);
+        }
         let (start, value) = (self.open.len(), value.map(Value::as_slice));
         if replaces.is_some() || value.is_some() {
             record::Write { key, value, replaces }.append_to(&mut self.open);
@@ -185,12 +191,11 @@ impl Partition {
     fn seal(&mut self) {
         if self.has_open_group() {
             self.last_sealed += 1;
-            let room = Vec::with_capacity((2 * self.open.len()).min(1 << 20));
-            self.sealed.push(Group {
-                partition: self.id,
-                position: self.last_sealed,
-                record: std::mem::replace(&mut self.open, room),
-            });
+            // A busy tenant goes on writing into the same memory. The copy is made and freed by the journal's thread.
+            let keeps_buffer = self.open.capacity() <= (8 * self.open.len()).min(LARGEST_KEPT_BUFFER);
+            let record = if keeps_buffer { self.open.clone() } else { std::mem::take(&mut self.open) };
+            self.open.clear();
+            self.sealed.push(Group { partition: self.id, position: self.last_sealed, record });
         }
     }
 
@@ -213,5 +218,46 @@ impl Partition {
     pub fn end_fold(&mut self) {
         self.folding = None;
         self.tables.forget();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::store::RedbStore;
+
+    /// Enough keys for a copy to be made and outgrown, and for filters to be filled and replaced during folds.
+    #[test]
+    fn copies_and_filters_never_hide_a_row_or_bring_one_back() {
+        let folder = tempfile::tempdir().unwrap();
+        let store: Arc<dyn Store> = Arc::new(RedbStore::open(&folder.path().join("store"), 1 << 24).unwrap());
+        let mut db = Partition::recover(store.clone(), 1).unwrap();
+        let (mut random, mut present, mut fold) = (fastrand::Rng::with_seed(1), BTreeSet::new(), None);
+        for round in 1..300_000u32 {
+            let (space, spread) = if round % 8 == 0 { (4, 2000) } else { (3, 1 << 19) };
+            let key = Key::from_slice(&[&[space][..], &random.u32(..spread).to_le_bytes()].concat());
+            assert_eq!(db.get(&key).unwrap().is_some(), present.contains(&key), "round {round}");
+            if present.insert(key.clone()) {
+                db.put(key, Bytes::new()).unwrap();
+            } else if random.bool() {
+                present.remove(&key);
+                db.delete(key).unwrap();
+            }
+            match round % 30_000 {
+                3000 => fold = db.begin_fold(),
+                10_000 => store.append(&db.take_groups()).and_then(|()| store.fold(fold.as_slice())).unwrap(),
+                20_000 => db.end_fold(),
+                _ => {}
+            }
+        }
+        assert!(
+            db.rows(&[4], &[], usize::MAX)
+                .unwrap()
+                .iter()
+                .map(|row| &row.0)
+                .eq(present.iter().filter(|key| key[0] == 4))
+        );
     }
 }
