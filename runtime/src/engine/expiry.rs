@@ -83,7 +83,7 @@ impl Engine {
     pub fn confirm(&mut self, tid: &Tid, only: Option<&Principal>) -> Result<()> {
         match self.visible_tid(tid, only)? {
             TidRecord::Remembered { .. } => self.db.delete(keys::tid(tid)),
-            TidRecord::Unit(seq) => self.write(keys::unit(seq), &Unit { confirmed: true, ..self.unit(seq)? }),
+            TidRecord::Unit(seq) => self.rewrite_unit(&Unit { confirmed: true, ..self.unit(seq)? }),
         }
     }
 

@@ -112,9 +112,7 @@ pub trait Parts: Sized {
     /// Bytes with no end mark: a last part, or the start of one.
     fn raw(self, bytes: impl AsRef<[u8]>) -> Self;
 
-    fn text(self, text: &str) -> Self {
-        self.raw(text).raw([0])
-    }
+    fn text(self, text: &str) -> Self;
 
     fn number(self, number: u64) -> Self {
         self.raw(number.to_be_bytes())
@@ -129,6 +127,15 @@ impl Parts for Key {
     #[inline]
     fn raw(mut self, bytes: impl AsRef<[u8]>) -> Self {
         self.extend_from_slice(bytes.as_ref());
+        self
+    }
+
+    #[inline]
+    fn text(mut self, text: &str) -> Self {
+        if !text.is_empty() {
+            self.extend_from_slice(text.as_bytes());
+        }
+        self.push(0);
         self
     }
 }

@@ -25,7 +25,7 @@ use crate::{
         error::keep_refusal,
         limits::Limits,
         module::Modules,
-        unit::{Attempt, Source, Status, Unit},
+        unit::{Attempt, Seq, Source, Status, Unit},
     },
     pipeline::{Pipelines, Step},
     store::Key,
@@ -110,6 +110,8 @@ impl Reads {
 struct Running {
     id: RunId,
     candidate: Candidate,
+    /// As it was read at the start, unless it has been written since.
+    unit: Option<Box<Unit>>,
     lane: LaneId,
     started_at: Time,
     payload_bytes: u64,
@@ -142,6 +144,13 @@ impl Runs {
         if let Some(running) = self.running.iter_mut().find(|running| running.candidate.leg == leg) {
             running.cancelled = Some(failure);
         }
+    }
+
+    pub fn outdate_unit(&mut self, seq: Seq) {
+        self.running
+            .iter_mut()
+            .filter(|running| running.candidate.leg.seq == seq)
+            .for_each(|running| running.unit = None);
     }
 
     /// A pipeline has changed, so its steps run again as it is now.
@@ -198,7 +207,7 @@ impl Engine {
             modules: self.modules.clone(),
             pipelines: self.pipelines().clone(),
             limits: self.config.limits.clone(),
-            tid: unit.tid,
+            tid: unit.tid.clone(),
         };
         self.lanes.lane(&lane).busy += 1;
         self.busy.insert(candidate.leg, run.id);
@@ -209,6 +218,7 @@ impl Engine {
             payload_bytes,
             id: run.id,
             candidate,
+            unit: Some(Box::new(unit)),
             lane,
             started_at,
             reads,
@@ -259,8 +269,8 @@ impl Engine {
         has_priority: bool,
         Report { outcome, versions, log }: Report,
     ) -> Result<bool> {
-        let Running { candidate, started_at, is_spoiled, cancelled, .. } = running;
-        let mut unit = self.open_unit(candidate.leg.seq)?;
+        let Running { candidate, unit, started_at, is_spoiled, cancelled, .. } = running;
+        let mut unit = unit.map_or_else(|| self.open_unit(candidate.leg.seq), |unit| Ok(Open::stored(*unit)))?;
         // A registration may have moved it to another lane meanwhile, whose sweep has passed it over.
         let lane = self.lane_of(&unit, 0);
         let slice_start = candidate.slice_start.unwrap_or(started_at);

@@ -141,7 +141,7 @@ impl Engine {
         }
         *leg_statuses = unit.legs.iter().map(|leg| leg.status).collect();
         match filed_under {
-            Some(_) => self.write(keys::unit(unit.seq), unit)?,
+            Some(_) => self.rewrite_unit(unit)?,
             None => self.insert(keys::unit(unit.seq), unit)?,
         }
         let key = status_key(unit);
@@ -156,6 +156,12 @@ impl Engine {
             self.answer_sender(open)?;
         }
         Ok(())
+    }
+
+    /// Apart from `save`, only for a change that no index or total reflects.
+    pub(super) fn rewrite_unit(&mut self, unit: &Unit) -> Result<()> {
+        self.runs.outdate_unit(unit.seq);
+        self.write(keys::unit(unit.seq), unit)
     }
 
     pub(super) fn add_note(&mut self, unit: &mut Unit, note: &Note) -> Result<()> {
