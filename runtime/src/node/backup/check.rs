@@ -28,7 +28,8 @@ pub struct Inspection {
 impl Inspection {
     pub fn open(config: &Config) -> anyhow::Result<Self> {
         if let Some(url) = &config.store {
-            return Ok(Self { store: PostgresStore::inspect(url)?, losses: Losses::default(), _folder_lock: None });
+            let store = PostgresStore::inspect(url, config.store_cache.0 as usize)?;
+            return Ok(Self { store, losses: Losses::default(), _folder_lock: None });
         }
         let (data, folder) = (config.data.display(), config.data.join("store"));
         ensure!(folder.is_dir(), "there is no store in {data}: name the server's data folder with --data");

@@ -36,6 +36,7 @@ pub const LONGEST_KEY: usize = 2600;
 const BULK_TIMEOUT: Duration = Duration::from_secs(60);
 /// The most that one statement appends, unless a single group is larger.
 const APPEND_BYTES: usize = 4 << 20;
+/// A backup reads each page once.
 const SNAPSHOT_CACHE: usize = 8 << 20;
 
 const APPEND: &str = fenced!(
@@ -89,8 +90,8 @@ impl PostgresStore {
     }
 
     /// A [snapshot](Store::snapshot) for a process that is no node. It changes nothing, and nodes may be running.
-    pub fn inspect(url: &StoreUrl) -> Result<Arc<dyn Store>> {
-        Snapshot::take(&url.target()?)
+    pub fn inspect(url: &StoreUrl, cache_bytes: usize) -> Result<Arc<dyn Store>> {
+        Snapshot::take(&url.target()?, cache_bytes)
     }
 
     /// Those of `keys` that a read would have to ask the database for.
@@ -185,7 +186,7 @@ impl Store for PostgresStore {
     }
 
     fn snapshot(&self) -> Result<Arc<dyn Store>> {
-        Snapshot::take(&self.target)
+        Snapshot::take(&self.target, SNAPSHOT_CACHE)
     }
 
     fn check_lease(&self) -> Result<()> {
@@ -203,7 +204,7 @@ struct Snapshot {
 }
 
 impl Snapshot {
-    fn take(target: &Target) -> Result<Arc<dyn Store>> {
+    fn take(target: &Target, cache_bytes: usize) -> Result<Arc<dyn Store>> {
         let link = Arc::new(Link::open(target, "snapshot", BULK_TIMEOUT, &Fuse::default())?);
         link.run(&link::set_timeouts(Duration::ZERO))?;
         // A frozen node must not keep vacuum waiting for ever.
@@ -212,7 +213,7 @@ impl Snapshot {
         if !schema::missing_migrations(&link, &target.schema)?.is_empty() {
             refuse!(NotFound, "the schema `{}` holds no store in the format of this Tidegate", target.schema);
         }
-        Ok(Arc::new(Self { tables: Tables::new(link.clone(), link, SNAPSHOT_CACHE) }))
+        Ok(Arc::new(Self { tables: Tables::new(link.clone(), link, cache_bytes) }))
     }
 }
 
