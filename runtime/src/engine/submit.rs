@@ -186,21 +186,8 @@ impl Engine {
     pub(super) fn create(&mut self, draft: Draft, birth: Birth) -> Result<Open> {
         let seq = self.next_counter();
         let not_before = draft.not_before.or(draft.delay.map(|delay| self.now + delay));
-        let leg = |route| Leg {
-            route,
-            status: if draft.hold { Status::Held } else { Status::Queued },
-            counter: seq,
-            in_queues: false,
-            due: not_before,
-            attempts: 0,
-            attempts_forgiven: 0,
-            error: None,
-            results: None,
-            quiet_success: None,
-            generation: 0,
-            in_doubt: false,
-            remote_tid: None,
-        };
+        let status = if draft.hold { Status::Held } else { Status::Queued };
+        let leg = |route| Leg { due: not_before, ..Leg::new(route, status, seq) };
         let legs = if draft.destinations.is_empty() {
             smallvec![leg(None)]
         } else {

@@ -197,6 +197,26 @@ pub struct Leg {
     pub remote_tid: Option<Tid>,
 }
 
+impl Leg {
+    pub fn new(route: Route, status: Status, counter: u64) -> Self {
+        Self {
+            route,
+            status,
+            counter,
+            in_queues: false,
+            due: None,
+            attempts: 0,
+            attempts_forgiven: 0,
+            error: None,
+            results: None,
+            quiet_success: None,
+            generation: 0,
+            in_doubt: false,
+            remote_tid: None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Attempt {
     pub number: u32,

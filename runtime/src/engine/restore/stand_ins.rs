@@ -41,20 +41,10 @@ impl Traces {
         if self.routes.is_empty() {
             self.routes.insert(None, None);
         }
+        let status = self.ending.map_or(Status::Failed, |(status, _)| status);
         let leg = |(route, counter): (Route, Option<u64>)| Leg {
-            route,
-            status: self.ending.map_or(Status::Failed, |(status, _)| status),
-            counter: counter.unwrap_or(seq),
             in_queues: counter.is_some() && self.ending.is_none(),
-            due: None,
-            attempts: 0,
-            attempts_forgiven: 0,
-            error: None,
-            results: None,
-            quiet_success: None,
-            generation: 0,
-            in_doubt: false,
-            remote_tid: None,
+            ..Leg::new(route, status, counter.unwrap_or(seq))
         };
         give_up_payload(Unit {
             seq,
