@@ -80,12 +80,13 @@ args = { limit = 5 }
 name = "b"
 xslt = "b.xsl"
 pass_on = "input"
+on_failure = "unqueue"
 [[step]]
 name = "c"
 destination = "CRM"
 commit_if = { path = "xml://NO", one_of = ["4", 5], message = "xml://TEXT" }
 "#;
-    fuzz_text(4000, &[example, "[[step]]\r\nname = 'a'\r\npipeline = 'child'\r\non_failure = 'unqueue'\r\n"], |text| {
+    fuzz_text(4000, &[example, "[[step]]\r\nname = 'a'\r\npipeline = 'child'\r\n"], |text| {
         let pipeline = pipeline(text).inspect_err(|error| {
             let line = error.message.strip_prefix("line ").and_then(|rest| rest.split_once(':')?.0.parse().ok());
             assert!(line.is_some_and(|line| (1..=text.split('\n').count()).contains(&line)), "{error}");
