@@ -76,6 +76,12 @@ fn the_promises_hold_through_power_loss_conflicts_operators_and_a_faulty_network
     }
 }
 
+/// In this seed a unit in doubt is discarded by force, and still waits at its target when its confirmation expires.
+#[test]
+fn a_receipt_goes_though_its_unit_outlasts_its_confirmation() {
+    run(5599..5600);
+}
+
 /// Each hash map has an order of its own, even within one process.
 #[test]
 fn a_seed_writes_the_same_journals_again() {

@@ -207,10 +207,7 @@ impl Engine {
                 self.receptions.0.iter().filter(|(_, other)| is_late(other)).map(|(id, _)| *id).collect();
             late.into_iter().for_each(|id| self.end_reception(id));
         }
-        if !request.confirm.is_empty() {
-            let key = Space::ReceiptExpiry.key().number(self.now.0).number(self.next_number());
-            self.write(key, &(sender.number, &request.confirm))?;
-        }
+        self.forget_receipts_later(sender.number, &request.confirm)?;
         // Units that are only stored do not wait for those that run.
         let is_awaited = |index: &usize| {
             received.batches[*index]
@@ -380,18 +377,28 @@ impl Engine {
         Box::new(Answer { receiver: self.me.clone(), batches: reception.outcomes })
     }
 
+    fn forget_receipts_later(&mut self, sender: u64, units: &[(Tid, Seq)]) -> Result<()> {
+        if units.is_empty() {
+            return Ok(());
+        }
+        let key = Space::ReceiptExpiry.key().number(self.now.0).number(self.next_number());
+        self.write(key, &(sender, units))
+    }
+
     /// Forgets the receipts that one [`Space::ReceiptExpiry`] row names, and says how many there were.
     pub(super) fn forget_receipts(&mut self, row: &[u8]) -> Result<usize> {
         let (sender, units): (u64, Vec<(Tid, Seq)>) = super::journal::decode(row)?;
+        let mut running = Vec::new();
         for (tid, seq) in &units {
             let key = receipt_key(sender, tid);
-            if self
-                .read::<Receipt>(&key)?
-                .is_some_and(|receipt| receipt.source_seq == *seq && !matches!(receipt.state, State::Running))
-            {
-                self.db.delete(key)?;
+            match self.read::<Receipt>(&key)?.filter(|receipt| receipt.source_seq == *seq) {
+                Some(Receipt { state: State::Running, .. }) => running.push((tid.clone(), *seq)),
+                Some(_) => self.db.delete(key)?,
+                None => {}
             }
         }
+        // Their sender has given them up, and will not confirm them again.
+        self.forget_receipts_later(sender, &running)?;
         Ok(units.len())
     }
 
